@@ -4,6 +4,7 @@ from surefoot.agent import Agent
 from surefoot.core.commands import Strategy
 from surefoot.core.errors import (
     AlreadyDecided,
+    BadResult,
     ConfigError,
     Conflict,
     Failure,
@@ -14,6 +15,8 @@ from surefoot.core.errors import (
     Rejected,
     StoreError,
     SurefootError,
+    Unauthorized,
+    Unknown,
 )
 from surefoot.core.events import Event
 from surefoot.core.policy import Budget, Retry
@@ -30,6 +33,7 @@ from surefoot.tools import Tool, ToolContext, ask_person, tool
 __all__ = [
     "Agent",
     "AlreadyDecided",
+    "BadResult",
     "Budget",
     "ConfigError",
     "Conflict",
@@ -55,6 +59,8 @@ __all__ = [
     "Token",
     "Tool",
     "ToolContext",
+    "Unauthorized",
+    "Unknown",
     "ask_person",
     "tool",
 ]

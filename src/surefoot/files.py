@@ -1,4 +1,4 @@
-"""Images and files as a run's input."""
+"""Images and files as a run's input or in a tool's result."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from typing import Any
 
 from surefoot.core import codec
 from surefoot.core.errors import InvalidValue
-from surefoot.core.messages import Attachment
-from surefoot.models.attachments import is_text_type
+from surefoot.core.messages import Attachment, is_text_type
 from surefoot.store.base import Blob
 
 

@@ -200,7 +200,8 @@ async def test_proxy_variables_are_honoured(chat, connect, monkeypatch):
 MANY_LOOPS = """
 import asyncio, gc, sys
 from surefoot.core.messages import Message
-from surefoot.models import ModelRequest, pool, resolve_model
+from surefoot.models import ModelRequest, resolve_model
+from surefoot.net import pool
 
 model = resolve_model(sys.argv[1])
 ask = lambda: model.complete(ModelRequest([Message("user", "hi")], (), 0, {}, {}))

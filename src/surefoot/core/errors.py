@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import traceback
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -25,6 +27,15 @@ class Failure(Struct, frozen=True, omit_defaults=True):
             return cls(error.code, error.message, error.hint or hint)
         message = "".join(traceback.format_exception_only(error)).strip()
         return cls(code, message, hint, "".join(traceback.format_exception(error)))
+
+
+def suggestion(word: str, choices: Iterable[str], what: str = "choices") -> str:
+    """A hint for a name that is not among the choices."""
+    known = {choice.lower(): choice for choice in choices}
+    if near := difflib.get_close_matches(str(word).lower(), known, n=1):
+        return f"Did you mean {known[near[0]]!r}?"
+    shown = ", ".join(list(known.values())[:30]) + (", …" if len(known) > 30 else "")
+    return f"The {what} are: {shown}." if known else f"There are no {what}."
 
 
 class SurefootError(Exception):
@@ -77,20 +88,42 @@ class LeaseLost(StoreError):
     code = "lease_lost"
 
 
-class Rejected(SurefootError):
-    """Raised by a tool: nothing happened, and the model is told why.
-
-    With `retry_after`, in seconds, the call is tried again first, as the tool's retry policy allows.
-    """
-
-    code = "rejected"
-
-    def __init__(self, message: str = "rejected", *, retry_after: float | None = None) -> None:
-        super().__init__(message)
+class _Delayed(SurefootError):
+    def __init__(
+        self, message: str = "", *, retry_after: float | None = None, hint: str = "", code: str | None = None
+    ) -> None:
+        super().__init__(message or self.code, hint=hint, code=code)
         try:  # it is often a header's text
             self.retry_after = None if retry_after is None else max(0.0, float(retry_after))
         except (TypeError, ValueError):
             self.retry_after = None
+
+
+class Rejected(_Delayed):
+    """Raised by a tool: nothing happened, and the model is told why.
+
+    With `retry_after`, in seconds, the call was only throttled, and is tried again first.
+    """
+
+    code = "rejected"
+
+
+class Unauthorized(Rejected):
+    """Raised by a tool: its credentials were refused. They are refreshed, and it is called once more."""
+
+    code = "unauthorized"
+
+
+class Unknown(_Delayed):
+    """Raised by a tool: it may have happened. Any other exception means the same, with a traceback."""
+
+    code = "tool_error"
+
+
+class BadResult(SurefootError):
+    """Raised by a tool: it happened, but what came back cannot be used."""
+
+    code = "bad_result"
 
 
 class NotSent(SurefootError):

@@ -37,6 +37,14 @@ class Lineage(Struct, frozen=True):
     depth: int
 
 
+class Cleaned(Struct, frozen=True):
+    """A change that a tool's clean-up made to an argument."""
+
+    field: str
+    before: str
+    after: str
+
+
 class RunStarted(Fact, frozen=True):
     agent: str
     input: Any

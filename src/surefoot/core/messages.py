@@ -17,6 +17,11 @@ ANSWER_TOOL = "final_result"
 READ_TOOL = "read_result"
 """The tool through which a model reads on in a large result."""
 
+IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""The kinds that every provider takes."""
+
+_TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml", "/x-yaml", "/toml", "/x-ndjson", "/sql", "/x-sh")
+
 
 class ToolCall(Struct, frozen=True, omit_defaults=True, gc=False):
     """A call exactly as the model made it, damaged or not."""
@@ -82,3 +87,12 @@ def legal_name(name: str, reserved: tuple[str, ...] = ()) -> str:
         return name
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name).lstrip("0123456789_-")[:53].rstrip("_") or "tool"
     return f"{stem}_{codec.digest(codec.encode(name))[:10]}"
+
+
+def bare_type(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
+
+
+def is_text_type(media_type: str) -> bool:
+    kind = bare_type(media_type)
+    return kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)

@@ -18,7 +18,8 @@ from surefoot.core.signals import Decision
 from surefoot.core.state import Call
 from surefoot.kernel import attempts, results, stragglers, threads
 from surefoot.kernel.items import new_item
-from surefoot.tools.tool import Handler, Tool
+from surefoot.tools.handler import Handler
+from surefoot.tools.tool import Tool
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver

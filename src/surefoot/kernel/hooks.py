@@ -15,7 +15,7 @@ from surefoot.core.events import Event
 from surefoot.kernel import threads
 from surefoot.kernel.journal import to_event
 from surefoot.store.base import Record
-from surefoot.tools.tool import is_async
+from surefoot.tools.handler import is_async
 
 Hook = Callable[[Event], object]
 

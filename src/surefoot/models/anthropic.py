@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Raw
 
 from surefoot.core import codec
-from surefoot.core.messages import Attachment, Message, ToolCall
+from surefoot.core.messages import IMAGES, Attachment, Message, ToolCall
 from surefoot.models import attachments
 from surefoot.models.anthropic_reader import THINKING, MessagesReader
 from surefoot.models.base import ModelReply, ModelRequest, ToolSpec
@@ -199,7 +199,7 @@ def _file(file: Attachment, blobs: Mapping[str, bytes]) -> Block:
     kind = attachments.media_type(file)
     if attachments.is_text(file):
         return _text(attachments.as_text(file, blobs))
-    if kind not in (*attachments.IMAGES, attachments.PDF):
+    if kind not in (*IMAGES, attachments.PDF):
         accepted = "a PNG, JPEG, GIF or WebP image, a PDF, or the content (not the URL) of a text file"
         raise attachments.unsupported(file, accepted)
     source = {"type": "url", "url": file.url}

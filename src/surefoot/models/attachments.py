@@ -5,31 +5,19 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Mapping
 
-from surefoot.core.messages import Attachment
+from surefoot.core.messages import Attachment, bare_type, is_text_type
 from surefoot.models.base import ModelError
 
-IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
-
-_TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml", "/x-yaml", "/toml", "/x-ndjson", "/sql", "/x-sh")
 
 
 def media_type(file: Attachment) -> str:
-    return _bare(file.media_type)
+    return bare_type(file.media_type)
 
 
 def is_text(file: Attachment) -> bool:
     """Whether the file goes to the model as plain text."""
     return bool(file.blob) and is_text_type(file.media_type)
-
-
-def is_text_type(given: str) -> bool:
-    kind = _bare(given)
-    return kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)
-
-
-def _bare(given: str) -> str:
-    return given.partition(";")[0].strip().lower()
 
 
 def content(file: Attachment, blobs: Mapping[str, bytes]) -> bytes:

@@ -20,9 +20,9 @@ from surefoot.models.base import ModelError, ModelReply, ModelRequest, OnToken, 
 from surefoot.models.bridge_messages import BridgeHistory, read_message, read_usage
 from surefoot.models.endpoint import public_host
 from surefoot.models.history import encoded_tools, remembered
-from surefoot.models.pool import pooled
 from surefoot.models.schemas import adapt_schema
 from surefoot.models.troubles import WAIT, ProviderError, classify, ended_early, filtered, unfinished
+from surefoot.net.pool import pooled
 
 _KEY_HINT = "Set the provider's key variable to a valid key for this model."
 _URL_HINT = "Check the model's name and the provider's base URL."

@@ -13,10 +13,11 @@ from surefoot.core import codec
 from surefoot.core.errors import ConfigError, InvalidValue
 from surefoot.core.messages import Usage
 from surefoot.models.base import ModelError, ModelReply, ModelRequest
-from surefoot.models.endpoint import Endpoint, Service, redact, split_url
+from surefoot.models.endpoint import Endpoint, Service, split_url
 from surefoot.models.prices import Price
 from surefoot.models.reading import Reader
 from surefoot.models.troubles import ProviderError, classify
+from surefoot.net.hiding import redact
 
 _MAX_ERROR_LENGTH = 2000
 

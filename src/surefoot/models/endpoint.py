@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from msgspec import Struct
 
 from surefoot.core.errors import ConfigError
 from surefoot.models.base import ModelError
+from surefoot.net.proxy import proxy_for
 
 
 class Service(Struct, frozen=True):
@@ -29,6 +29,7 @@ class Endpoint:
         usual = os.environ.get(f"{prefix}_BASE_URL", "").strip() or service.base_url
         try:
             base = split_url(base_url or usual, service)
+            self.proxy = proxy_for(base.scheme, public_host(base))
         except ConfigError as error:
             raise ModelError("refused", error.message, hint=error.hint) from None
         path = base.path.rstrip("/") + service.path
@@ -36,7 +37,6 @@ class Endpoint:
         self.origin = public_host(base)
         self.address = f"{base.scheme}://{self.origin}{path}"
         self.url = base._replace(path=path, fragment="").geturl()
-        self.proxy = _proxy_for(base.scheme, self.origin)
 
         # The provider's own key must not reach another company because someone passed `base_url=`.
         official = self.origin == urlsplit(service.base_url).netloc
@@ -70,28 +70,3 @@ def split_url(url: str, service: Service) -> SplitResult:
 
 def public_host(url: SplitResult) -> str:
     return url.netloc.rpartition("@")[2].lower()
-
-
-def redact(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        # Stand-ins such as "x" or "test" are no secret, and replacing them would garble the text.
-        if len(secret) >= 8:
-            text = text.replace(secret, "[hidden]")
-    return text
-
-
-def _proxy_for(scheme: str, host: str) -> str | None:
-    # aiohttp's `trust_env` would do this in a thread on every call, and add logins from ~/.netrc.
-    proxy = os.environ.get(f"{scheme}_proxy") or os.environ.get(f"{scheme.upper()}_PROXY")
-    if not proxy:
-        return None
-    from urllib.request import proxy_bypass
-
-    if proxy_bypass(host):
-        return None
-    if "://" not in proxy:
-        return f"http://{proxy}"
-    if not proxy.lower().startswith(("http://", "https://")):
-        hint = f"Set {scheme.upper()}_PROXY to an http:// address, or list {host} in NO_PROXY."
-        raise ModelError("refused", "Only HTTP proxies are supported.", hint=hint)
-    return proxy

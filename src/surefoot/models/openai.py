@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from surefoot.core import codec
-from surefoot.core.messages import Attachment, Message, ToolCall
+from surefoot.core.messages import IMAGES, Attachment, Message, ToolCall
 from surefoot.models import attachments
 from surefoot.models.base import ModelReply, ModelRequest, ToolSpec
 from surefoot.models.client import HttpClient, require
@@ -155,12 +155,12 @@ def _file(file: Attachment, blobs: Mapping[str, bytes]) -> dict[str, Any]:
     if attachments.is_text(file):
         return _text(attachments.as_text(file, blobs))
     if not file.blob:
-        if kind in attachments.IMAGES:
+        if kind in IMAGES:
             return {"type": "image_url", "image_url": {"url": file.url}}
     elif kind in _AUDIO:
         audio = {"data": attachments.as_base64(file, blobs), "format": _AUDIO[kind]}
         return {"type": "input_audio", "input_audio": audio}
-    elif kind in (*attachments.IMAGES, attachments.PDF):
+    elif kind in (*IMAGES, attachments.PDF):
         data = f"data:{kind};base64,{attachments.as_base64(file, blobs)}"
         if kind == attachments.PDF:
             return {"type": "file", "file": {"filename": file.name or "document.pdf", "file_data": data}}

@@ -1,4 +1,4 @@
-"""One POST, and its answer fed to a reader. This is the only module that imports aiohttp."""
+"""One POST, and its answer fed to a reader."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ import aiohttp
 
 from surefoot.models.base import ModelError
 from surefoot.models.endpoint import Endpoint
-from surefoot.models.pool import pooled
 from surefoot.models.reading import Reader, decode
-from surefoot.models.troubles import WAIT, ProviderError, ended_early, retry_after
+from surefoot.models.troubles import WAIT, ProviderError, ended_early
+from surefoot.net.headers import retry_after
+from surefoot.net.pool import pooled
 
 CONNECT_TIMEOUT = 10
 MAX_REPLY_BYTES = 64 * 2**20

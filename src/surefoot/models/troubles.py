@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import math
 import re
-import time
-from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from surefoot.core import codec
@@ -104,20 +100,6 @@ def _inner_status(fields: dict[str, Any], text: str) -> int:
         if re.fullmatch(r"[45]\d\d", str(fields.get(key))):
             return int(fields[key])
     return next((status for types, status in _STATUS_BY_TYPE.items() if re.search(types, text)), 500)
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The wait that the headers ask for, in seconds."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        with suppress(KeyError, ValueError):
-            if 0 <= (wait := float(headers[name]) * unit) < math.inf:
-                return wait
-    from email.utils import mktime_tz, parsedate_tz
-
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(headers.get("retry-after", "")):
-            return max(0.0, mktime_tz(date) - time.time())
-    return None
 
 
 def ended_early(usage: Usage | None) -> ModelError:

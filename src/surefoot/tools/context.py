@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -20,6 +21,8 @@ class ToolContext(Struct, frozen=True):
     attempt: int = 1
     deadline: float = 0.0
     """When the attempt will be given up, in seconds since the Unix epoch."""
+    secrets: Mapping[str, str] = {}
+    """The tool's `credentials`, as they are for this attempt."""
 
     def __class_getitem__(cls, deps: object) -> type[ToolContext]:
         """`ToolContext[Shop]` may note the type of `deps` for the reader."""

@@ -66,6 +66,9 @@ class Contract:
             ) from None
         self.convert = convert
 
+    def errors(self, value: Any) -> Iterator[jsonschema_rs.ValidationError]:
+        return self._validator.iter_errors(value)
+
     def check(self, value: Any) -> None:
         if not self._validator.is_valid(value):
             errors = self._validator.iter_errors(value)

@@ -4,35 +4,27 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Unpack, overload
 
 from surefoot.core.errors import ConfigError
-from surefoot.core.policy import Effect, Permission, Retry
 from surefoot.tools.annotations import resolve, unwrapped
 from surefoot.tools.contract import Contract
+from surefoot.tools.settings import ToolOptions
 from surefoot.tools.signature import describe, type_contract
 from surefoot.tools.tool import Tool, naming
 
 
-class ToolOptions(TypedDict, total=False):
+class FunctionOptions(ToolOptions, total=False):
     name: str
     description: str
-    effect: Effect
-    output_schema: dict[str, Any] | None
-    approval: bool
-    timeout: float
-    settle: float
-    retry: Retry
-    permission: Permission
-    untrusted: bool
 
 
 @overload
-def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(function: Callable[..., Any], /, **options: Unpack[FunctionOptions]) -> Tool: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[FunctionOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
-    function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
+    function: Callable[..., Any] | None = None, /, **options: Unpack[FunctionOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a function a tool. Its annotations become its contracts, and it is a `write` unless declared."""
     if function is None:

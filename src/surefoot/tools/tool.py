@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
-from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar, get_args
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, Self, TypeVar, Unpack
 
-from surefoot.core.errors import ConfigError
-from surefoot.core.policy import EFFECTS, Effect, Permission, Retry, check_number
+from msgspec import UNSET
+
+from surefoot.core.errors import ConfigError, InvalidValue, suggestion
 from surefoot.tools.context import ToolContext
 from surefoot.tools.contract import Contract
-from surefoot.tools.signature import context_parameter
+from surefoot.tools.handler import Handler
+from surefoot.tools.keys import check_fields, key_function
+from surefoot.tools.settings import Settings, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 Kind = Literal["function", "agent", "person", "blob"]
 """Who carries a call out. All but `function` are the kernel's own work."""
 
-DEFAULT_RETRY = Retry()
-
-
-def is_async(function: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+_OPTIONS = ("name", "description", "input_schema", "run", *ToolOptions.__annotations__)
 
 
 @contextlib.contextmanager
@@ -34,31 +34,12 @@ def naming(what: str) -> Iterator[None]:
         raise ConfigError(f"{what} cannot be used. {error.message}", hint=error.hint) from None
 
 
-class Handler:
-    """A function of the user's that takes a call's arguments as keywords."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        if not callable(function):
-            raise ConfigError(f"{function!r} is not a function.", hint="Give a sync or async function.")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigError("It is a generator.", hint="Return the result rather than yield it.")
-        self.function = function
-        self.is_async = is_async(function)
-        self.context = context_parameter(function)
-        """The name of the parameter that takes the `ToolContext`, if there is one."""
-
-    def keywords(self, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
-        return {**arguments, self.context: context} if self.context else arguments
-
-
-class Tool:
-    """A tool from a schema. `run` gets the arguments as keywords; `@tool` builds one from a signature.
-
-    `timeout` bounds an attempt, and `settle` is how long after that an unknown write may still land.
-    `untrusted` marks a tool that returns text which a third party wrote.
-    """
+class Tool(Settings):
+    """A tool from a schema. `run` gets the arguments as keywords; `@tool` builds one from a signature."""
 
     kind: Kind = "function"
+    description: str
+    run: Callable[..., Any]
 
     def __init__(
         self,
@@ -66,40 +47,55 @@ class Tool:
         description: str = "",
         input_schema: dict[str, Any] | Contract | None = None,
         run: Callable[..., Any] | None = None,
-        *,
-        effect: Effect = "write",
-        output_schema: dict[str, Any] | Contract | None = None,
-        approval: bool = False,
-        timeout: float = 60.0,
-        settle: float = 30.0,
-        retry: Retry = DEFAULT_RETRY,
-        permission: Permission = "public",
-        untrusted: bool = False,
+        **options: Unpack[ToolOptions],
     ) -> None:
-        with naming(f"Tool {name!r}"):
-            if not (isinstance(name, str) and name):
-                raise ConfigError("It has no name.", hint="Give it one.")
-            _check_choice("effect", effect, EFFECTS)
-            _check_choice("permission", permission, get_args(Permission))
-            _check_choice("approval", approval, (True, False))
-            check_number("timeout", timeout, least=0.001)
-            check_number("settle", settle)
-            if not isinstance(retry, Retry):
-                raise ConfigError(f"retry is {retry!r}.", hint="Give a policy such as Retry(attempts=3).")
-            self.input = _contract({"type": "object"} if input_schema is None else input_schema)
-            self.output = None if output_schema is None else _contract(output_schema)
-            if self.kind == "function":
-                self.handler = Handler(run)  # type: ignore[arg-type]
+        super().__init__()
         self.name = name
-        self.description = description
-        self.effect: Effect = effect
-        self.approval = approval
-        self.timeout = timeout
-        self.settle = settle
-        self.retry = retry
-        self.permission: Permission = permission
-        self.untrusted = untrusted
+        self.full_name = name
+        """What its business keys are filed under: its name, with its group's, before any renaming."""
+        self.group = ""
+        self.output: Contract | None = None
         self.reconciler: Handler | None = None
+        self._hook: Callable[..., Any] | None = None
+        own = {"name": name, "description": description, "input_schema": input_schema, "run": run}
+        self._set({**own, **options})
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other settings. It takes the constructor's arguments."""
+        tool = copy.copy(self)
+        tool._set(changes)
+        return tool
+
+    def _set(self, changes: Mapping[str, Any]) -> None:
+        with naming(f"Tool {changes.get('name', self.name)!r}"):
+            for option, value in changes.items():
+                if option not in _OPTIONS:
+                    hint = suggestion(option, _OPTIONS, "settings")
+                    raise ConfigError(f"There is no setting {option!r}.", hint=hint)
+                if option == "input_schema":
+                    self.input = _contract({"type": "object"} if value is None else value)
+                elif option == "output_schema":
+                    self.output = None if value is None else _contract(value)
+                else:
+                    setattr(self, option, value)
+            if not (isinstance(self.name, str) and self.name):
+                raise ConfigError("It has no name.", hint="Give it one.")
+            self.check()
+            self._check_against_contracts()
+            self.key_of = None if self.key is None else key_function(self.key, self.input_schema)
+            if self.kind == "function" and ("run" in changes or "credentials" in changes):
+                self.handler = Handler(self.run).given(self.credentials)
+                self.reconciler = Handler(self._hook).given(self.credentials) if self._hook else None
+
+    def _check_against_contracts(self) -> None:
+        if self.cleanup:
+            check_fields("clean-up", [".".join(rule[0]) for rule in self.cleanup.rules], self.input_schema)
+        if self.fallback and self.fallback.value is not UNSET and self.output and self.enforce_output:
+            try:
+                self.output.check(self.fallback.value)
+            except InvalidValue as error:
+                message = f"Its fallback value breaks its output contract: {error.message}."
+                raise ConfigError(message, hint="Correct the value.") from None
 
     @property
     def input_schema(self) -> dict[str, Any]:
@@ -108,10 +104,6 @@ class Tool:
     @property
     def output_schema(self) -> dict[str, Any] | None:
         return self.output.schema if self.output else None
-
-    @property
-    def run(self) -> Callable[..., Any]:
-        return self.handler.function
 
     def reconcile(self, function: F) -> F:
         """Name the function that finds out if a call in doubt happened: it returns the result, or None."""
@@ -126,10 +118,11 @@ class Tool:
                     f"It cannot take the call's arguments: {error}.",
                     hint="Give it the same parameters as the tool.",
                 ) from None
-        self.reconciler = handler
+        self._hook = function
+        self.reconciler = handler.given(self.credentials)
         return function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function itself, as a unit test would: no contract and no journal."""
         return self.run(*args, **kwargs)
 
@@ -139,8 +132,3 @@ class Tool:
 
 def _contract(schema: dict[str, Any] | Contract) -> Contract:
     return schema if isinstance(schema, Contract) else Contract(schema)
-
-
-def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise ConfigError(f"{name} is {value!r}.", hint=f"Use one of: {', '.join(map(repr, choices))}.")

@@ -1,6 +1,6 @@
 """Connections that live as long as their event loop.
 
-A session is bound to the loop that made it, and one model may be called from many loops. So each loop
+A session is bound to the loop that made it, and one model or tool may be called from many loops. So each loop
 keeps its own, and closes them in `loop.shutdown_asyncgens()`, which `asyncio.run` calls on its way out.
 """
 

@@ -1,0 +1,1 @@
+"""What the clients of models and of tools have in common."""

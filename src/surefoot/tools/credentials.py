@@ -1,0 +1,186 @@
+"""Secrets that are looked up for each call, and kept out of all that the call leaves behind."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from msgspec.structs import replace
+
+from surefoot.core.errors import (
+    ConfigError,
+    Fatal,
+    InvalidValue,
+    NotSent,
+    Rejected,
+    SurefootError,
+    Unauthorized,
+    Unknown,
+)
+from surefoot.net.hiding import redact, redact_value
+from surefoot.tools.context import ToolContext
+from surefoot.tools.result import ToolResult
+
+
+class Credential:
+    async def get(self, context: ToolContext, refused: str | None = None) -> str:
+        """The secret for this caller. `refused` is the one that the receiver has just turned down."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(…)"
+
+
+Secret = str | Credential | Callable[..., Any]
+"""The secret itself, where to find it, or the user's function from a `ToolContext` to it."""
+
+
+class Fixed(Credential):
+    def __init__(self, secret: str) -> None:
+        self._secret = secret
+
+    async def get(self, context: ToolContext, refused: str | None = None) -> str:
+        return self._secret
+
+
+class _Named(Credential):
+    """`{user}` and `{tenant}` in the name stand for the caller's, percent-encoded."""
+
+    def __init__(self, name: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(name)
+        self.personal = "{user}" in self.name or "{tenant}" in self.name
+
+    def read(self, name: str) -> str:
+        raise NotImplementedError
+
+    async def get(self, context: ToolContext, refused: str | None = None) -> str:
+        name = self.name
+        for field, value in (("{user}", context.user), ("{tenant}", context.tenant)):
+            if field in name:
+                if not value or not value.strip("."):
+                    raise _not_signed_in()
+                name = name.replace(field, quote(value, safe="@"))
+        if secret := self.read(name).strip():
+            return secret
+        if self.personal:
+            raise _not_signed_in()
+        raise Fatal(f"The credential {name} is missing or empty.", hint="Set it.", code="no_credential")
+
+
+class Env(_Named):
+    """An environment variable."""
+
+    def read(self, name: str) -> str:
+        return os.environ.get(name, "")
+
+
+class SecretFile(_Named):
+    """A file that holds just the secret. It is read for each call, so it can be rotated."""
+
+    def read(self, name: str) -> str:
+        try:
+            return Path(name).expanduser().read_text("utf-8-sig")
+        except (OSError, ValueError):
+            return ""
+
+
+class Provider(Credential):
+    """The user's function. If it has a parameter `refresh`, that is True after a refusal."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._refreshes = "refresh" in inspect.signature(function).parameters
+
+    async def get(self, context: ToolContext, refused: str | None = None) -> str:
+        extra = {"refresh": refused is not None} if self._refreshes else {}
+        try:
+            async with asyncio.timeout(patience(context)):
+                if inspect.iscoroutinefunction(self._function):
+                    secret = self._function(context, **extra)
+                else:
+                    secret = await asyncio.to_thread(self._function, context, **extra)
+                secret = await secret if inspect.isawaitable(secret) else secret
+        except (Rejected, NotSent, Fatal):
+            raise
+        except Exception as error:  # its text may hold a secret that we do not know
+            raise NotSent(f"The credential provider raised {type(error).__name__}.") from None
+        if not (isinstance(secret, str) and secret):
+            raise _not_signed_in()
+        return secret
+
+
+def _not_signed_in() -> Rejected:
+    return Rejected("This user has no credentials for this tool.", code="no_credential")
+
+
+def patience(context: ToolContext) -> float:
+    """How long to spend before sending. Giving up ahead of the deadline keeps a write out of doubt."""
+    return min(10.0, max(context.deadline - time.time(), 0.001) * 0.8) if context.deadline else 10.0
+
+
+def as_credential(secret: Secret) -> Credential:
+    if isinstance(secret, Credential):
+        return secret
+    if isinstance(secret, str):
+        return Fixed(secret)
+    if callable(secret):
+        return Provider(secret)
+    hint = "Give text, Env(…), SecretFile(…), OAuth2(…), or a function that takes the ToolContext."
+    raise ConfigError(f"A value of type {type(secret).__name__} is not a credential.", hint=hint)
+
+
+async def with_secrets(
+    credentials: Mapping[str, Credential],
+    context: ToolContext,
+    work: Callable[[dict[str, str]], Awaitable[Any]],
+    hidden: list[str] | None = None,
+) -> Any:
+    """Do the work with the credentials' values, and once more with fresh ones if it raises `Unauthorized`.
+
+    Its result and its error come back without them, and without `hidden`, to which the work may add.
+    """
+    hidden = [] if hidden is None else hidden
+    secrets: dict[str, str] = {}
+    try:
+        while True:
+            refused = secrets
+            secrets = {name: await c.get(context, refused.get(name)) for name, c in credentials.items()}
+            for secret in secrets.values():
+                hidden += (secret,) if secret.isalnum() else {secret, quote(secret, ""), quote_plus(secret)}
+            try:
+                return _without(await work(secrets), hidden)
+            except Unauthorized:
+                if refused or not secrets:
+                    raise
+    except Exception as error:
+        raise _safe(error, hidden) from None
+
+
+def _without(value: Any, hidden: Sequence[str]) -> Any:
+    if not hidden:
+        return value
+    if isinstance(value, ToolResult):
+        return replace(value, value=_without(value.value, hidden))
+    try:
+        return redact_value(value, hidden)
+    except InvalidValue:
+        return value  # the pipeline will refuse it too
+
+
+def _safe(error: Exception, hidden: Sequence[str]) -> Exception:
+    error.__context__ = None
+    if isinstance(error, SurefootError):
+        error.message, error.hint = redact(error.message, hidden), redact(error.hint, hidden)
+        error.args = (error.message,)
+        return error
+    whole = "".join(traceback.format_exception(error))
+    if redact(whole, hidden) == whole:
+        return error
+    return Unknown(redact("".join(traceback.format_exception_only(error)).strip(), hidden))

@@ -1,0 +1,117 @@
+"""A call as a request: its credentials, its idempotency key, and the reading of its response."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from surefoot.core.errors import (
+    BadResult,
+    ConfigError,
+    Failure,
+    Fatal,
+    NotSent,
+    Rejected,
+    SurefootError,
+    Unknown,
+    suggestion,
+)
+from surefoot.core.policy import check_number
+from surefoot.tools.context import ToolContext
+from surefoot.tools.credentials import Secret, patience, with_secrets
+from surefoot.tools.handler import Source
+from surefoot.tools.http import adapters
+from surefoot.tools.http.auth import ApiKey, Auth, set_header
+from surefoot.tools.http.messages import Request, Response
+
+SENSITIVE = re.compile(r"auth|key|token|secret|passw|cookie|signature|credential|^sig$", re.IGNORECASE)
+"""Names whose values are taken for secrets, though the user did not say so."""
+
+
+class HttpOptions(TypedDict, total=False):
+    auth: Auth | Sequence[Auth]
+    headers: Mapping[str, Secret]
+    response: adapters.Adapter
+    idempotency_header: str | None
+    max_bytes: int
+
+
+class HttpSource(Source):
+    """`build` makes a request of checked arguments, or raises `Rejected`. `hidden` are secrets in its URL."""
+
+    def __init__(
+        self,
+        build: Callable[[dict[str, Any]], Request],
+        *,
+        auth: Auth | Sequence[Auth] = (),
+        headers: Mapping[str, Secret] | None = None,
+        response: adapters.Adapter = "auto",
+        idempotency_header: str | None = "Idempotency-Key",
+        max_bytes: int = 64 * 2**20,
+        hidden: Sequence[str] = (),
+    ) -> None:
+        self._build = build
+        self._auth = list(auth) if isinstance(auth, Sequence) else [auth]
+        if not all(isinstance(entry, Auth) for entry in self._auth):
+            raise ConfigError("auth does not say where the secret goes.", hint="Use Bearer, Basic or ApiKey.")
+        self._headers: dict[str, str] = {}
+        self._hidden = list(hidden)
+        for name, value in (headers or {}).items():
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+                raise ConfigError(f"{name!r} is not a header's name.", hint="Use letters, digits and `-`.")
+            if not isinstance(value, str):
+                self._auth.append(ApiKey(value, header=name))
+                continue
+            self._headers[name.title()] = value.strip()
+            if SENSITIVE.search(name):
+                self._hidden += [value.strip(), *re.findall(r"[ =]([^ ;]+)", value)]
+        self._credentials = {str(index): entry.credential for index, entry in enumerate(self._auth)}
+        if not callable(response) and response not in adapters.READERS:
+            hint = suggestion(response, adapters.READERS, "adapters")
+            raise ConfigError(f"There is no response adapter {response!r}.", hint=hint)
+        check_number("max_bytes", max_bytes, least=1)
+        self._adapter = response
+        self._idempotency_header = idempotency_header
+        self._max_bytes = max_bytes
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        from surefoot.tools.http import client
+
+        try:
+            plain = self._build(arguments)
+        except SurefootError as error:
+            raise Rejected(error.message, code="bad_arguments") from None
+        except Exception as error:
+            raise NotSent(f"The request could not be made: {Failure.of(error).message}") from error
+        headers = {name.title(): value for name, value in plain.headers.items()} | self._headers
+        hidden = self._hidden.copy()
+
+        async def send(secrets: dict[str, str]) -> Any:
+            request = Request(plain.method, plain.url, headers.copy(), plain.body)
+            if context.idempotency_key and self._idempotency_header:
+                set_header(request, self._idempotency_header, context.idempotency_key)
+            for auth, secret in zip(self._auth, secrets.values(), strict=True):
+                hidden.append(auth.apply(request, secret))
+            response = await client.send(
+                request, connect_timeout=patience(context), max_bytes=self._max_bytes
+            )
+            if response.status >= 300:
+                raise adapters.refusal(response, hidden)
+            if isinstance(self._adapter, str):
+                return adapters.read(response, self._adapter)
+            return await _adapted(response, self._adapter)
+
+        return await with_secrets(self._credentials, context, send, hidden)
+
+
+async def _adapted(response: Response, adapter: Callable[[Response], Any]) -> Any:
+    """The user's adapter may raise an outcome, as for an API that answers 200 to all. A bug in it is none."""
+    try:
+        value = adapter(response)
+        return await value if inspect.isawaitable(value) else value
+    except (Rejected, NotSent, Fatal, Unknown, BadResult):
+        raise
+    except Exception as error:
+        raise BadResult(f"The response adapter raised {Failure.of(error).message}") from None
