@@ -14,6 +14,7 @@ from surefoot.core.errors import ConfigError
 from surefoot.documents.source import Position, Source, end_of
 
 WIDE_COLON = "Replace the full-width colon ： after the key with an ASCII colon and a space."
+ODD_SPACE = "Replace it with plain spaces."
 
 _ODD_CHARACTER = "[\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 _SURROGATE_ESCAPES = r"\\(?<!\\\\)u[dD][89a-fA-F][0-9a-fA-F]{2}(?:\\u[dD][c-fC-F][0-9a-fA-F]{2})?"
@@ -85,20 +86,26 @@ def syntax_error(source: Source, disguise: Disguise, error: Any) -> ConfigError:
     position = position_of(error.problem_mark)
     start = position_of(error.context_mark or error.problem_mark)
     problem, context = error.problem, error.context or ""
+    if "nesting depth" in problem:  # its scanner reads ahead, and has a limit of its own
+        return source.too_deep(position)
     if "simple key" in context:  # the fault is in the key, and is noticed only on the next line
         position = start
     lines = source.text.split("\n", position[0])[: position[0]]
     if lines[-1][position[1] - 1 : position[1]] == "\t" or "tab character" in problem:
         return source.error(position, "a tab cannot indent YAML.", "Replace the tab with spaces.")
+    if lines[-1].startswith("```"):
+        return source.error(position, "a Markdown fence is not YAML.", "Remove the lines of backticks.")
     # A key with the wrong colon reads as text, which runs on until a line with the right one.
     suspect = None
     for number in range(len(lines), 0, -1):
-        if found := re.match(r"[\s-]*+[^\s:：#]+：", lines[number - 1]):
-            suspect = number, found.end()
+        if found := re.match(r"[\s-]*+[^\s:：#]+(：|:[\xa0\u3000])", lines[number - 1]):
+            suspect = (number, found.end()), found[1]
         elif number < len(lines) and lines[number - 1].strip():
             break
     if suspect and "quoted" not in context:
-        return source.error(suspect, "a full-width colon does not end a key.", WIDE_COLON)
+        if suspect[1] == "：":
+            return source.error(suspect[0], "a full-width colon does not end a key.", WIDE_COLON)
+        return source.error(suspect[0], "a no-break or full-width space follows the colon.", ODD_SPACE)
     where = f" ({context} that starts at line {start[0]})" if context and start[0] != position[0] else ""
     return source.error(position, f"not valid YAML: {problem}{where}.", _hint(f"{context} {problem}"))
 

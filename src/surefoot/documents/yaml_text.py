@@ -15,7 +15,7 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from surefoot.core.codec import decode, encode
 from surefoot.core.errors import ConfigError
-from surefoot.documents.libyaml import WIDE_COLON, Disguise, position_of, syntax_error
+from surefoot.documents.libyaml import ODD_SPACE, WIDE_COLON, Disguise, position_of, syntax_error
 from surefoot.documents.source import NOT_FINITE, Position, Source, Spot, depth_of, size_text
 
 _WORDS = {
@@ -89,6 +89,8 @@ class _Reader:
                 self.next()
         except yaml.YAMLError as error:
             raise syntax_error(self.source, self.disguise, error) from None
+        except RecursionError:  # the caller's limit is above Python's own
+            raise self.error(start, "nested deeper than Python's recursion limit.", "Flatten it.") from None
         if root is not None and type(value) is str and not root.style and "：" in value:
             raise self.error(root, "the file holds one piece of text, and no keys.", WIDE_COLON)
         return value, (1, 1) if root is None else _at(root)
@@ -143,6 +145,8 @@ class _Reader:
         if type(event) is ScalarEvent:
             if event.anchor or event.tag:
                 self.node(event, depth, None)
+            if not event.style and event.value.startswith(("\xa0", "\u3000")):
+                raise self.error(event, "a no-break or full-width space cannot indent YAML.", ODD_SPACE)
             return self.disguise.text_of(event)
         value = self.node(event, depth, None)
         if type(value) in (dict, list):
@@ -153,21 +157,15 @@ class _Reader:
     def merge(self, event: Any, mapping: dict[str, Any], depth: int, inside: Inside | None) -> None:
         """Keys written in the mapping win, and then the earlier of the merged mappings."""
         spots: Inside = {}
-        value = self.node(self.next(), depth - 1, spots)
-        bases = (
-            [(value, spots)]
-            if type(value) is not list
-            else [(v, spots[i].inside) for i, v in enumerate(value)]
-        )
-        for base, places in bases:
+        value = self.node(self.next(), depth, None if inside is None else spots)
+        for index, base in enumerate(value if type(value) is list else [value]):
             if type(base) is not dict:
-                raise self.error(
-                    event, "`<<` merges mappings only.", "Write `<<: *name` or `<<: [*one, *two]`."
-                )
+                hint = "Write `<<: *name` or `<<: [*one, *two]`."
+                raise self.error(event, "`<<` merges mappings only.", hint)
             for key in [key for key in base if key not in mapping]:
                 mapping[key] = base[key]
                 if inside is not None:
-                    inside[key] = places[key]
+                    inside[key] = (spots if base is value else spots[index].inside)[key]
 
     def alias(self, event: Any, depth: int, inside: Inside | None) -> Any:
         name = self.disguise.undo(event.anchor)
