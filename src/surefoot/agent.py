@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+import logging
 import sys
+import threading
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, Unpack
 
 from surefoot import sync
@@ -23,8 +27,12 @@ from surefoot.strategies import ReAct
 from surefoot.tools import Tool, tool
 from surefoot.tools.builtin import AgentTool
 from surefoot.tools.tool import naming
+from surefoot.tools.toolset import Toolset, distinct
+
+log = logging.getLogger("surefoot")
 
 _MODEL_RETRY = Retry(attempts=4, backoff=2)
+_refreshing = threading.Lock()
 
 
 class Agent:
@@ -34,11 +42,8 @@ class Agent:
     never journalled.
     """
 
-    __slots__ = (
-        "definition",
-        "description",
-        "source",
-    )  # so that assigning a setting fails, and is not ignored
+    # Slots, so that assigning a setting fails, and is not ignored.
+    __slots__ = ("__weakref__", "_entries", "_first", "description", "source")
 
     def __init__(
         self,
@@ -46,7 +51,7 @@ class Agent:
         *,
         model: str | Model | Sequence[str | Model],
         instructions: str = "",
-        tools: Iterable[Tool | Agent | Callable[..., Any]] = (),
+        tools: Iterable[Tool | Toolset | Agent | Callable[..., Any] | Sequence[Tool]] = (),
         output_type: Any = None,
         output_retries: int = 2,
         strategy: Strategy | None = None,
@@ -76,11 +81,12 @@ class Agent:
             _require(
                 is_strategy, "strategy is not a Strategy", "Give an instance with a decide(state) method."
             )
-            self.definition = Definition(
+            self._entries = [_as_tools(entry) for entry in ([tools] if isinstance(tools, Toolset) else tools)]
+            self._first = Definition(
                 name=check_name("An agent's name", name),
                 instructions=instructions,
                 models=[resolve_model(entry) for entry in models],
-                own_tools=[_as_tool(entry) for entry in tools],
+                own_tools=self._members(),
                 strategy=strategy or ReAct(),
                 budget=check_budget(budget) or Budget(),
                 output=None if output_type in (None, str) else OutputType(output_type, output_retries),
@@ -89,6 +95,23 @@ class Agent:
                 hooks=hooks,
                 deps=deps,
             )
+        for entry in self._entries:
+            if isinstance(entry, Toolset):
+                entry.follow(self._refresh)
+
+    @property
+    def definition(self) -> Definition:
+        return self._first.latest
+
+    def _members(self) -> list[Tool]:
+        return distinct(chain.from_iterable(self._entries))
+
+    def _refresh(self) -> None:
+        try:
+            with _refreshing:
+                self._first.succeed(dataclasses.replace(self.definition, own_tools=self._members()))
+        except ConfigError as error:
+            log.error("Agent %r keeps its old tools. %s", self.name, error)
 
     @property
     def name(self) -> str:
@@ -142,10 +165,14 @@ class Agent:
         return f"Agent({self.name!r})"
 
 
-def _as_tool(entry: Tool | Agent | Callable[..., Any]) -> Tool:
-    if isinstance(entry, Agent):
-        return entry.as_tool()
-    return entry if isinstance(entry, Tool) else tool(entry)
+def _as_tools(entry: Any) -> Iterable[Tool]:
+    if isinstance(entry, Toolset):
+        return entry
+    if isinstance(entry, list | tuple):
+        return [member for inner in entry for member in _as_tools(inner)]
+    return [
+        entry.as_tool() if isinstance(entry, Agent) else entry if isinstance(entry, Tool) else tool(entry)
+    ]
 
 
 def _require(holds: bool, problem: str, hint: str) -> None:

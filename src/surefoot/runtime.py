@@ -24,7 +24,6 @@ from surefoot.request import Request, RunOptions, check_budget, check_name, new_
 from surefoot.result import RunResult
 from surefoot.store import Store, default_location, store_at
 from surefoot.store.base import RUN_STATUSES, RunInfo
-from surefoot.tools.builtin import AgentTool
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent
@@ -81,6 +80,10 @@ class Runtime:
         finally:
             self._opened = None
             await self.store.__aexit__(*details)
+
+    def add(self, agent: Agent) -> None:
+        """Drive this agent's runs too."""
+        self._register(agent)
 
     async def run(self, agent: Agent | str, input: Any, **options: Unpack[RunOptions]) -> RunResult:
         """Start a run, or join the one with this `run_id`, and wait as `wait` does."""
@@ -189,10 +192,9 @@ class Runtime:
         known = self._definitions.get(definition.name)
         if known is None:
             self._definitions[definition.name] = definition
-            for tool in definition.own_tools:
-                if isinstance(tool, AgentTool):
-                    self._register(tool.agent)
-        elif known is not definition:
+            for child in definition.children:
+                self._register(child)
+        elif known.versions is not definition.versions:
             hint = "A run finds its agent by name when it resumes, so give each its own."
             raise ConfigError(f"This runtime has another agent named {definition.name!r}.", hint=hint)
         return definition
@@ -203,7 +205,7 @@ class Runtime:
         if agent not in self._definitions:
             known = ", ".join(self._definitions) or "none"
             raise ConfigError(f"There is no agent named {agent!r}.", hint=f"The agents here are: {known}.")
-        return self._definitions[agent]
+        return self._definitions[agent].latest
 
     def _request(self, agent: Agent | str, input: Any, options: RunOptions) -> Request:
         return new_request(self._definition(agent), input, options, self._scheduler.limits)
@@ -228,9 +230,9 @@ class Runtime:
     async def _result(self, rest: Rest) -> RunResult:
         if rest.status == "completed":
             definition, output = self._definitions.get(rest.start.agent), rest.output
-            if definition and definition.output:
+            if definition and (typed := definition.latest.output):
                 with contextlib.suppress(InvalidValue):  # the type has changed since, so JSON must do
-                    output = definition.output.contract.convert(output)
+                    output = typed.contract.convert(output)
             return RunResult(rest.run_id, "completed", output, usage=rest.usage)
         behind = rest.ahead.run_id if rest.ahead else None
         items = tuple(await self.store.items(rest.start.caller.tenant, behind or rest.root))

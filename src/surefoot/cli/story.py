@@ -9,7 +9,13 @@ from surefoot.core import events as ev
 from surefoot.core.state import RunState
 
 _WIDTH = 200
-_SOURCES = {"reconcile": " (found by reconcile)", "person": " (from a person)", "late": " (came late)"}
+_SOURCES = {
+    "reconcile": " (found by reconcile)",
+    "person": " (from a person)",
+    "late": " (came late)",
+    "fallback": " (fallback)",
+    "key": " (from an earlier call with its key)",
+}
 
 
 def brief(value: Any) -> str:
@@ -21,7 +27,7 @@ def line(event: ev.Event, state: RunState) -> str:
     """`state` is the run's at this event or any later one."""
     fact = event.data
     call = state.calls.get(event.step)
-    tool = call.tool if call else ""
+    tool = (call.asked or call).tool if call else ""
     match fact:
         case ev.RunStarted():
             return f"{fact.caller.user or 'user'} to {fact.agent}: {brief(fact.input)}"
@@ -34,14 +40,19 @@ def line(event: ev.Event, state: RunState) -> str:
             return f"{fact.model} failed: {brief(fact.error.message)}"
         case ev.CallPlanned():
             reason = f", because: {brief(fact.reason)}" if fact.reason else ""
-            return f"{tool} {brief(call and call.arguments)} [{fact.effect}]{reason}"
+            cleaned = "".join(f", {c.field} cleaned from {brief(repr(c.before))}" for c in fact.cleaned)
+            return f"{fact.tool} {brief(call and call.arguments)} [{fact.effect}]{cleaned}{reason}"
+        case ev.FallbackUsed():
+            return f"{tool}: fallback used ({fact.stand_in.replace('_', ' ')})"
         case ev.CallStarted():
             return f"{tool}: intent on disk, key {fact.key[:8]}…"
         case ev.AttemptFailed():
             return f"{tool}: outcome {fact.outcome.replace('_', ' ')}. {brief(fact.error.message)}"
         case ev.CallEnded():
             outcome = brief(fact.error.message if fact.error else fact.result)
-            return f"{tool} {fact.status}{_SOURCES.get(fact.source, '')}: {outcome}"
+            flag = f" [strays from its schema: {brief(fact.mismatch)}]" if fact.mismatch else ""
+            name = call.tool if call else ""
+            return f"{name} {fact.status}{_SOURCES.get(fact.source, '')}: {outcome}{flag}"
         case ev.ItemOpened():
             return f"inbox: {fact.kind} {fact.item}. {brief(fact.detail)}"
         case ev.ItemClosed():

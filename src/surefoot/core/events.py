@@ -19,7 +19,9 @@ Outcome = Literal["not_sent", "rejected", "unknown"]
 """How an attempt ended, short of being done."""
 CallEnding = Literal["done", "invalid", "refused", "rejected", "failed"]
 """`invalid`: it happened, but its result cannot be used. `refused`: it never reached the tool."""
-Source = Literal["tool", "reconcile", "person", "late"]
+Source = Literal["tool", "reconcile", "person", "late", "fallback", "key"]
+"""`key`: an earlier call with the same business key gave the result, and this one was not sent."""
+StandIn = Literal["tool", "last_good", "value"]
 
 RESUMABLE = ("failed", "timed_out")
 
@@ -117,6 +119,14 @@ class CallPlanned(Fact, frozen=True):
     approval: str = ""
     """Why a person must approve it."""
     ordered: bool = True
+    cleaned: tuple[Cleaned, ...] = ()
+
+
+class KeysClaimed(Fact, frozen=True):
+    """The call asks for these business keys, by tool. It gets those that no other call holds."""
+
+    step: str
+    keys: dict[str, str]
 
 
 class CallStarted(Fact, frozen=True):
@@ -133,7 +143,20 @@ class AttemptFailed(Fact, frozen=True):
     error: Failure
     retry_at: float | None = None
     counted: bool = True
-    """Whether it uses up a retry. An attempt that we cut short ourselves does not."""
+    """Whether it uses up a retry. An attempt that was throttled, or that we cut short, does not."""
+    last: bool = False
+    """The tool is given up, and its fallbacks come next."""
+
+
+class FallbackUsed(Fact, frozen=True):
+    """Something stands in for the call. Where that is a tool, the same step is planned again for it."""
+
+    step: str
+    stand_in: StandIn
+    cause: Failure
+    age: float = 0.0
+    """Of the last good result, in seconds."""
+    untrusted: bool = False
 
 
 class DoubtCleared(Fact, frozen=True):
@@ -152,6 +175,10 @@ class CallEnded(Fact, frozen=True):
     error: Failure | None = None
     source: Source = "tool"
     untrusted: bool = False
+    files: tuple[Attachment, ...] = ()
+    cost: float = 0.0
+    mismatch: str = ""
+    """How the result strays from an output contract that is not enforced."""
 
 
 class LateResult(Fact, frozen=True):

@@ -13,8 +13,8 @@ from msgspec import UNSET
 from surefoot.core import codec
 from surefoot.core import events as ev
 from surefoot.core.errors import InvalidValue
-from surefoot.core.messages import Message, ToolCall
-from surefoot.core.state import Call, RunState
+from surefoot.core.messages import IMAGES, Message, ToolCall, Usage, bare_type, is_text_type
+from surefoot.core.state import Asked, Call, RunState
 
 F = TypeVar("F", bound=ev.Fact)
 Rule = Callable[[RunState, F], None]
@@ -122,6 +122,10 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
         call = state.calls[fact.step] = Call(fact.step, fact.tool, None, fact.parent)
     if fact.arguments is not UNSET:
         call.arguments = fact.arguments
+    if call.status != "open":  # else it is planned again, for a stand-in
+        state.open_steps.append(fact.step)
+        state.tool_calls += 1
+        call.planned_at = state.at
     call.status = "open"
     call.tool = fact.tool
     call.effect = fact.effect
@@ -129,9 +133,11 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
     call.approval = fact.approval
     call.ordered = fact.ordered
     call.definition = state.definition
-    call.planned_at = state.at
-    state.open_steps.append(fact.step)
-    state.tool_calls += 1
+
+
+@_on(ev.KeysClaimed)
+def _keys_claimed(state: RunState, fact: ev.KeysClaimed) -> None:
+    state.calls[fact.step].business_keys = fact.keys
 
 
 @_on(ev.CallStarted)
@@ -153,12 +159,25 @@ def _attempt_failed(state: RunState, fact: ev.AttemptFailed) -> None:
     call.error = fact.error
     call.retry_at = fact.retry_at
     call.unknown = call.unknown or fact.outcome == "unknown"
+    call.was_unknown = call.was_unknown or call.unknown
+    call.given_up = fact.last
+
+
+@_on(ev.FallbackUsed)
+def _fell_back(state: RunState, fact: ev.FallbackUsed) -> None:
+    call = state.calls[fact.step]
+    asked = call.asked = call.asked or Asked(call.tool, call.arguments, fact.cause)
+    call.tool, call.arguments, call.fallback_used = asked.tool, asked.arguments, fact
+    # A stand-in is another call: it has its own approval, idempotency key and retries.
+    call.approved = call.given_up = call.unknown = call.was_unknown = False
+    call.key, call.attempts, call.failures = "", 0, 0
+    state.untrusted = state.untrusted or fact.untrusted
 
 
 @_on(ev.DoubtCleared)
 def _cleared(state: RunState, fact: ev.DoubtCleared) -> None:
     call = state.calls[fact.step]
-    call.unknown = False
+    call.unknown = call.given_up = False
     call.retry_at = None
 
 
@@ -170,7 +189,11 @@ def _ended(state: RunState, fact: ev.CallEnded) -> None:
     call.status = fact.status
     call.result = fact.result
     call.error = fact.error
+    call.source = fact.source
+    call.files = fact.files
     call.in_flight = call.unknown = False
+    if fact.cost:
+        state.usage += Usage(cost=fact.cost)
     state.crashes = 0
     state.untrusted = state.untrusted or fact.untrusted
     if fact.blob:
@@ -186,7 +209,11 @@ def _ended(state: RunState, fact: ev.CallEnded) -> None:
 
 def _result_message(call: Call) -> Message:
     if call.status == "done":
-        return Message("tool", codec.as_text(call.result))
+        if not (call.files or call.fallback_used or call.source == "key"):
+            return Message("tool", codec.as_text(call.result))
+        # A kind of file that a provider refuses would break the session's every later request.
+        seen = (f for f in call.files if bare_type(f.media_type) in IMAGES or is_text_type(f.media_type))
+        return Message("tool", codec.as_text(_marked(call)), attachments=tuple(seen))
     if call.ended and call.error:
         # A write with an invalid result did happen: flagged as an error, it would be sent again.
         return Message("tool", call.error.message, is_error=call.status != "invalid")
@@ -199,6 +226,22 @@ def _result_message(call: Call) -> Message:
             "Do not repeat it: a person will check.",
         )
     return Message("tool", "The run was stopped before this call could finish. It had no effect.")
+
+
+def _marked(call: Call) -> Any:
+    """A result that is not this call's own says so, or the model would pass it on as fresh and done."""
+    if call.source == "key":
+        note = "An earlier call already did this, so it was not done again."
+        return {"already_done": True, "note": note, "result": call.result}
+    if not (used := call.fallback_used):
+        return call.result
+    origin = {
+        "tool": f"{call.tool} was called instead.",
+        "last_good": f"This is its result from {used.age:g} s ago.",
+        "value": "This is a fixed stand-in, and not its result.",
+    }
+    note = f"The call failed and had no effect. {origin[used.stand_in]}"
+    return {"fallback_used": True, "note": note, "cause": used.cause.message, "result": call.result}
 
 
 @_on(ev.ItemOpened)

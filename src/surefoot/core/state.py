@@ -7,11 +7,28 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, field
 
 from surefoot.core.errors import Failure
-from surefoot.core.events import CallEnding, Ending, ItemOpened, RunEnded, RunStarted, RunStopping
-from surefoot.core.messages import Message, Usage
+from surefoot.core.events import (
+    CallEnding,
+    Ending,
+    FallbackUsed,
+    ItemOpened,
+    RunEnded,
+    RunStarted,
+    RunStopping,
+    Source,
+)
+from surefoot.core.messages import Attachment, Message, Usage
 from surefoot.core.policy import Budget, Effect
 
 Status = Literal["running", "waiting"] | Ending
+
+
+class Asked(Struct, frozen=True):
+    """A call as it was before a fallback stood in for it."""
+
+    tool: str
+    arguments: Any
+    error: Failure
 
 
 class Call(Struct, omit_defaults=True, gc=False):
@@ -25,6 +42,10 @@ class Call(Struct, omit_defaults=True, gc=False):
     blob: str = ""
     """Set where the result is too large to hold here, and `result` is a preview."""
     error: Failure | None = None
+    files: tuple[Attachment, ...] = ()
+    source: Source = "tool"
+    fallback_used: FallbackUsed | None = None
+    asked: Asked | None = None
 
     # The rest is the pipeline's.
     damage: str = ""
@@ -44,7 +65,10 @@ class Call(Struct, omit_defaults=True, gc=False):
     in_flight: bool = False
     unknown: bool = False
     """Some attempt may have taken effect."""
+    was_unknown: bool = False
     retry_at: float | None = None
+    given_up: bool = False
+    business_keys: dict[str, str] | None = None
     child: str = ""
     child_status: Ending | None = None
 
@@ -140,7 +164,8 @@ class RunState(Struct, omit_defaults=True):
 
     @property
     def tools_in_doubt(self) -> tuple[str, ...]:
-        own = (self.calls[item.step].tool for item in self.items.values() if item.kind == "doubt")
+        calls = [self.calls[item.step] for item in self.items.values() if item.kind == "doubt"]
+        own = (named.tool for call in calls for named in (call, call.asked) if named)
         return tuple(sorted({*self.doubted, *own}))
 
     def used(self, measure: str) -> float:

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
 
-def refusal(step: str, code: str, message: str) -> ev.CallEnded:
-    return ev.CallEnded(step, "refused", error=Failure(code, message))
+def refusal(step: str, code: str, message: str, hint: str = "") -> ev.CallEnded:
+    return ev.CallEnded(step, "refused", error=Failure(code, message, hint))
 
 
 def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
@@ -37,7 +37,9 @@ def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
     )
     try:
         tool = _permitted(driver, command.tool, written)
-        final, reason, repairs = _checked(driver, step, tool, arguments, written if as_written else None)
+        final, reason, repairs, cleaned = _checked(
+            driver, step, tool, arguments, written if as_written else None
+        )
     except SurefootError as error:
         ended = refusal(step, error.code, error.message)
         if written:
@@ -51,18 +53,35 @@ def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
         command.parent,
         reason or command.reason,
         repairs,
-        _why_approve(state, tool),
+        _why_approve(state, tool, state.untrusted),
         command.ordered,
+        cleaned,
     )
     return [planned]
+
+
+def plan_stand_in(driver: Driver, call: Call, tool: Tool, untrusted: bool) -> ev.CallPlanned:
+    """A fallback tool is admitted as any other is. Raises if it is refused."""
+    state = driver.state
+    _check_permission(state, tool, tool.name)
+    final, _, repairs, cleaned = _checked(driver, call.step, tool, call.arguments, None)
+    approval = _why_approve(state, tool, state.untrusted or untrusted)
+    return ev.CallPlanned(
+        call.step, tool.name, tool.effect, final, call.parent, "", repairs, approval, call.ordered, cleaned
+    )
+
+
+def _check_permission(state: RunState, tool: Tool, name: str) -> None:
+    if not state.start.caller.may_use(tool.name, tool.permission):
+        raise SurefootError(f"This user is not permitted to use {name}.", code="not_permitted")
 
 
 def _permitted(driver: Driver, name: str, written: Call | None) -> Tool:
     definition, state = driver.definition, driver.state
     caller = state.start.caller
     tool = definition.find(name) if written else definition.tools.get(name)
-    if tool and not caller.may_use(tool.name, tool.permission):
-        raise SurefootError(f"This user is not permitted to use {name}.", code="not_permitted")
+    if tool:
+        _check_permission(state, tool, name)
     if tool and (not written or state.offered is None or tool.name in state.offered or tool is read_result):
         return tool
     if name == ANSWER_TOOL and definition.output:
@@ -74,11 +93,12 @@ def _permitted(driver: Driver, name: str, written: Call | None) -> Tool:
 
 def _checked(
     driver: Driver, step: str, tool: Tool, arguments: Any, written: Call | None
-) -> tuple[Any, str, tuple[str, ...]]:
-    """The final arguments, the model's stated reason, and the fields that were repaired."""
+) -> tuple[Any, str, tuple[str, ...], tuple[ev.Cleaned, ...]]:
+    """The final arguments, the model's stated reason, and the fields that were repaired and cleaned."""
     if written and written.damage:
         raise SurefootError(f"{tool.name} was not run. {written.damage}", code="damaged_call")
     reason = ""
+    cleaned: tuple[ev.Cleaned, ...] = ()
     try:
         # Blank arguments are a whole call only where there are none to give. Otherwise they may be cut off.
         if arguments is None:
@@ -87,14 +107,20 @@ def _checked(
             arguments = {}
         if written and driver.definition.require_reason:
             arguments, reason = _without_reason(arguments)
-        arguments, repairs = tool.input.repair(arguments)
+        if tool.cleanup:
+            arguments, repairs, cleaned = tool.cleanup.apply(arguments, tool.input)
+        else:
+            arguments, repairs = tool.input.repair(arguments)
         if type(arguments) is not dict:
             raise InvalidValue(problem((), "object", shown(arguments)))
-        driver.converted[step] = tool.input.convert(arguments)
+        converted = tool.input.convert(arguments)
+        if tool.key_of:
+            tool.key_of(converted)
+        driver.converted[step] = converted
     except InvalidValue as error:
         message = f"{tool.name} was not run. Correct its arguments and call it again. {error.message}"
         raise SurefootError(message, code="bad_arguments") from None
-    return arguments, reason, repairs
+    return arguments, reason, repairs, cleaned
 
 
 def _without_reason(arguments: Any) -> tuple[dict[str, Any], str]:
@@ -104,10 +130,10 @@ def _without_reason(arguments: Any) -> tuple[dict[str, Any], str]:
     return {name: value for name, value in arguments.items() if name != REASON}, reason
 
 
-def _why_approve(state: RunState, tool: Tool) -> str:
+def _why_approve(state: RunState, tool: Tool, untrusted: bool) -> str:
     if tool.effect != "read" and tool.kind == "function":
         if tool.name in state.doubted:
             return f"An earlier call to {tool.name} is still in doubt, and this one may repeat it."
-        if state.untrusted:
+        if untrusted:
             return "The run has read text from a third party, which may have asked for this write."
     return ""

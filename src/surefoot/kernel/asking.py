@@ -31,6 +31,8 @@ async def take_turn(driver: Driver, only: tuple[str, ...] | None) -> None:
     state, definition, conversation = driver.state, driver.definition, driver.conversation
     caller = state.start.caller
     prompt = conversation.prompt(definition.instructions, state)
+    if conversation.unloaded and state.calls:
+        await driver.journal.commit()  # a tool's files may still be on their way to the store
     while conversation.unloaded:
         digest = conversation.unloaded[-1]
         conversation.files[digest] = await driver.journal.store.blob(caller.tenant, caller.user, digest)

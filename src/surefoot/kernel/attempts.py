@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
-import random
 import time
 from concurrent.futures import Future
 from functools import partial
@@ -15,12 +14,11 @@ from msgspec import Struct
 
 from surefoot.core import events as ev
 from surefoot.core import faults
-from surefoot.core.errors import Failure, Fatal, InvalidValue, NotSent, Rejected
+from surefoot.core.errors import BadResult, Failure, InvalidValue
 from surefoot.core.policy import Effect
 from surefoot.core.state import Call
-from surefoot.kernel import results, stragglers, threads
-from surefoot.kernel.asking import LONGEST_RETRY_AFTER
-from surefoot.kernel.definition import effect_of
+from surefoot.kernel import budgets, business_keys, failures, results, stragglers, threads
+from surefoot.kernel.breakers import Circuit
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
 
@@ -29,12 +27,19 @@ if TYPE_CHECKING:
 
 
 class Attempt(Struct):
-    """A call that has really been handed to its tool."""
+    """Among a driver's `attempts`, it has really been handed to its tool."""
 
     tool: Tool
-    deadline: float
+    circuit: Circuit
+    began: float = 0.0
+    deadline: float = 0.0
+    thread: Future[Any] | None = None
     ending: Future[Any] | None = None
     """Ends when the tool does, which may be after we have stopped waiting."""
+
+    def failed(self, error: BaseException | None) -> None:
+        if self.tool.breaker:
+            self.circuit.failed(self.tool.breaker, self.began, error)
 
 
 def context(driver: Driver, call: Call, deadline: float) -> ToolContext:
@@ -55,31 +60,75 @@ def context(driver: Driver, call: Call, deadline: float) -> ToolContext:
 
 
 async def send(driver: Driver, call: Call, tool: Tool, effect: Effect) -> None:
-    step = call.step
-    deadline = time.time() + tool.timeout
-    arguments = driver.converted.pop(step, None)
-    if arguments is None:
-        try:
-            arguments = tool.input.convert(call.arguments)
-        except InvalidValue as misfit:
-            return _failed(driver, call, tool, "not_sent", Failure.of(misfit))
-    if effect != "read" and not await _declare(driver, call, deadline):
+    """Budget, business key, throttle and breaker; then the attempt."""
+    gates = driver.scheduler.gates
+    try:
+        arguments = driver.converted.pop(call.step, None)
+        arguments = tool.input.convert(call.arguments) if arguments is None else arguments
+        keys = business_keys.keys_of(driver, call, tool) if tool.key_of or call.asked else None
+    except InvalidValue as misfit:
+        return failures.failed(driver, call, tool, "not_sent", Failure.of(misfit))
+    if keys and not call.unknown and not await business_keys.claim(driver, call, tool, keys):
+        return None
+    attempt = Attempt(tool, gates.circuit(tool))
+    closed = gates.closed(tool, attempt.circuit)
+    turnstile = gates.turnstile(tool.throttle) if tool.throttle and not closed else None
+    if turnstile and not await turnstile.enter():
+        busy = Failure("throttled", f"{tool.name} was not called: its rate or concurrency limit was full.")
+        return failures.held_back(driver, call, tool, busy, 0)
+    try:
+        if closed := gates.closed(tool, attempt.circuit) if turnstile else closed:
+            failures.held_back(driver, call, tool, *closed)
+        elif tool.cost and not budgets.affords(driver.state, tool.cost + sum(driver.spending.values())):
+            driver.stop("failed", budgets.spent(driver.state, "cost"))
+        elif not driver.state.stop or not (keys or turnstile):  # the run may have failed during the wait
+            await _attempt(driver, call, attempt, effect, arguments)
+    finally:
+        driver.spending.pop(call.step, None)
+        if turnstile:  # a thread that we gave up on still takes up its place
+            attempt.thread.add_done_callback(turnstile.leave) if attempt.thread else turnstile.leave()
+    return None
+
+
+async def _attempt(
+    driver: Driver, call: Call, attempt: Attempt, effect: Effect, arguments: dict[str, Any]
+) -> None:
+    step, tool = call.step, attempt.tool
+    attempt.began, attempt.deadline = time.monotonic(), time.time() + tool.timeout
+    if tool.breaker and attempt.circuit.failures:
+        attempt.circuit.enter(tool.breaker, tool.timeout)
+    if tool.cost:
+        driver.spending[step] = tool.cost
+    if effect != "read" and not await _declare(driver, call, attempt.deadline):
         late = Failure("timeout", "The deadline passed before the call could be sent.")
-        return _failed(driver, call, tool, "not_sent", late)
+        return failures.failed(driver, call, tool, "not_sent", late)
     if tool.handler.context:
-        arguments = tool.handler.keywords(arguments, context(driver, call, deadline))
-    attempt = driver.attempts[step] = Attempt(tool, deadline)
-    driver.alarm.set(deadline)
+        arguments = tool.handler.keywords(arguments, context(driver, call, attempt.deadline))
+    driver.attempts[step] = attempt
+    driver.alarm.set(attempt.deadline)
     value, error = await _invoke(driver, call, attempt, arguments)
     if driver.attempts.get(step) is not attempt:
         return stragglers.conclude(attempt.ending, value, error)
     faults.reach("call.returned")
     del driver.attempts[step]
-    if error is not None:
-        return _raised(driver, call, tool, error)
-    if effect != "read":
+    if error is not None and not isinstance(error, BadResult):
+        attempt.failed(error)
+        return failures.raised(driver, call, tool, error)
+    attempt.circuit.worked()
+    if error is None and effect != "read":
         driver.unconfirmed.append((driver.state.seq + 1, step, value))
-    driver.record(results.ended(driver, call, value))
+    ended = (
+        results.unusable(call, tool, Failure.of(error), "tool")
+        if error
+        else results.ended(driver, call, value)
+    )
+    if tool.fallback or call.asked:
+        if ended.error and ended.status == "failed":  # a read whose result broke its contract
+            return driver.record(ev.AttemptFailed(step, "unknown", ended.error, last=True))
+        if tool.fallback and tool.fallback.last_good and not ended.mismatch:
+            address = results.address(driver, tool, call.arguments)
+            driver.journal.stage(last_good=(address, driver.state.seq + 1))
+    driver.record(ended)
     return faults.reach("call.ended")
 
 
@@ -106,7 +155,7 @@ async def _invoke(
     try:
         if handler.is_async:
             return await handler.function(**keywords), None
-        attempt.ending = threads.start(partial(handler.function, **keywords))
+        attempt.ending = attempt.thread = threads.start(partial(handler.function, **keywords))
         value = await asyncio.wrap_future(attempt.ending)
         if inspect.isawaitable(value):
             attempt.ending = None
@@ -120,47 +169,6 @@ async def _invoke(
         return None, raised
 
 
-def _raised(driver: Driver, call: Call, tool: Tool, error: BaseException) -> None:
-    failure = Failure.of(error, "tool_error")
-    if isinstance(error, Fatal):
-        failure = Failure.of(error, hint="Fix the cause, then resume the run.")
-        attempt = ev.AttemptFailed(call.step, "not_sent", failure, time.time(), counted=False)
-        driver.record(attempt)
-        driver.stop("failed", failure, error)
-    elif isinstance(error, Rejected):
-        _failed(driver, call, tool, "rejected", failure, error.retry_after)
-    else:
-        _failed(driver, call, tool, "not_sent" if isinstance(error, NotSent) else "unknown", failure)
-    if call.unknown and effect_of(call, tool) != "read":
-        driver.cause = error
-
-
-def _failed(
-    driver: Driver,
-    call: Call,
-    tool: Tool,
-    outcome: ev.Outcome,
-    failure: Failure,
-    retry_after: float | None = None,
-) -> None:
-    """Journal a failed attempt, and with it the decision to retry, to end the call, or to doubt it."""
-    effect = effect_of(call, tool)
-    may_have_happened = effect != "read" and (call.unknown or outcome == "unknown")
-    retry = call.failures + 1 < tool.retry.attempts and (retry_after or 0) <= LONGEST_RETRY_AFTER
-    if may_have_happened:
-        retry = retry and effect == "idempotent"
-    elif outcome == "rejected":
-        retry = retry and retry_after is not None
-    if retry:
-        delay = max(tool.retry.delay(call.failures + 1, random.random()), retry_after or 0)
-        driver.record(ev.AttemptFailed(call.step, outcome, failure, time.time() + delay))
-    elif may_have_happened:
-        driver.record(ev.AttemptFailed(call.step, outcome, failure))
-    else:
-        status: ev.CallEnding = "rejected" if outcome == "rejected" else "failed"
-        driver.record(ev.CallEnded(call.step, status, error=failure, untrusted=tool.untrusted))
-
-
 def time_out(driver: Driver, now: float) -> None:
     """Give up the attempts that are past their deadlines."""
     for step, attempt in list(driver.attempts.items()):
@@ -170,7 +178,8 @@ def time_out(driver: Driver, now: float) -> None:
         let_go(driver, step)
         tool = attempt.tool
         failure = Failure("timeout", f"{tool.name} gave no result within {tool.timeout:g} s.")
-        _failed(driver, driver.state.calls[step], tool, "unknown", failure)
+        attempt.failed(None)
+        failures.failed(driver, driver.state.calls[step], tool, "unknown", failure)
 
 
 def let_go(driver: Driver, step: str) -> bool:

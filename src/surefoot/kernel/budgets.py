@@ -15,6 +15,10 @@ def is_spent(state: RunState, measure: str) -> bool:
     return limit is not None and state.used(measure) >= limit
 
 
+def affords(state: RunState, cost: float) -> bool:
+    return state.budget.cost is None or round(state.usage.cost + cost, 9) <= state.budget.cost
+
+
 def spent_for_a_turn(state: RunState) -> str | None:
     budget = state.budget
     if is_spent(state, "turns"):

@@ -30,6 +30,7 @@ def start(driver: Driver, call: Call, tool: Tool) -> None:
         driver.record(refusal(call.step, "too_deep", f"Child runs are limited to a depth of {deepest}."))
     else:
         definition = tool.agent.definition
+        driver.scheduler.definitions.setdefault(definition.name, definition)  # it may have come by a reload
         first = ev.RunStarted(
             definition.name,
             call.arguments["input"],

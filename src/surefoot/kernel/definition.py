@@ -17,7 +17,7 @@ from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.output import OutputType
 from surefoot.models.base import Model, ToolSpec
 from surefoot.store.base import Blob
-from surefoot.tools.builtin import read_result
+from surefoot.tools.builtin import AgentTool, read_result
 from surefoot.tools.tool import Tool
 
 REASON = "call_reason"
@@ -52,12 +52,26 @@ class Definition:
                     f"require_reason needs the name {REASON!r}.", hint=f"Rename it in {tool.name!r}."
                 )
             self.tools[tool.name] = self.aliases[alias] = tool
+        self.children = [tool.agent for tool in self.own_tools if isinstance(tool, AgentTool)]
+        stand_ins = [tool.fallback.tool for tool in self.own_tools if tool.fallback and tool.fallback.tool]
+        self.healths = {tool.health for tool in (*self.own_tools, *stand_ins) if tool.health}
+        self.versions = [self]
+        """Holds the latest definition of this agent, and is shared by all of them."""
         self.offer = functools.lru_cache(256)(self._offer)
         text = codec.encode(self._described())
         self.blob = Blob(None, codec.digest(text), text, shared=True)
         self.digest = self.blob.digest
         self.tools.setdefault(READ_TOOL, read_result)
         self.tools[_READER] = self.aliases[READ_TOOL] = read_result
+
+    @property
+    def latest(self) -> Definition:
+        return self.versions[0]
+
+    def succeed(self, new: Definition) -> None:
+        """From their next turn, this agent's runs follow the new definition."""
+        new.versions = self.versions
+        self.versions[0] = new
 
     def find(self, name: str) -> Tool | None:
         """A tool by the alias that a model knows, or by its name."""

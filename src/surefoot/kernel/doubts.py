@@ -19,6 +19,7 @@ from surefoot.core.state import Call
 from surefoot.kernel import attempts, results, stragglers, threads
 from surefoot.kernel.items import new_item
 from surefoot.tools.handler import Handler
+from surefoot.tools.result import value_of
 from surefoot.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ async def settle(driver: Driver, call: Call, tool: Tool | None) -> None:
         faults.reach("doubt.reconciled")
         failures = failures + 1 if trouble else 0
         if found is not None:
+            driver.scheduler.gates.circuit(tool).worked()
             return await _confirm(driver, call, None if tool.output_schema == {"type": "null"} else found)
         if failures >= _HOOK_FAILURES or (running and asked > patience):
             return _leave_to_a_person(driver, call, trouble)
@@ -105,7 +107,7 @@ async def _confirm(driver: Driver, call: Call, result: Any) -> None:
     if not call.item:
         return driver.record(results.ended(driver, call, result, "reconcile"))
     try:
-        value = codec.plain(result)
+        value = codec.plain(value_of(result))
     except InvalidValue:
         value = UNSET
     return await _decide(driver, Decision(call.item, "happened", value=value, source="reconcile"))

@@ -61,6 +61,8 @@ class Driver:
         self.attempts: dict[str, attempts.Attempt] = {}
         self.converted: dict[str, dict[str, Any]] = {}
         """Arguments that were checked a moment ago, as Python objects, for each call's first attempt."""
+        self.spending: dict[str, float] = {}
+        """The costs of the calls under way."""
         self.unconfirmed: deque[tuple[int, str, Any]] = deque(maxlen=_MOST_UNCOMMITTED)
         """The seq, step and result of the last writes, in case their append fails."""
         self.alarm = Alarm(self._check_deadlines)
@@ -79,7 +81,7 @@ class Driver:
         # A run whose agent is not here can still take in signals, and stop.
         self.has_agent = self.state.start.agent in scheduler.definitions
         if self.has_agent:
-            self.definition = scheduler.definitions[self.state.start.agent]
+            self.definition = scheduler.definitions[self.state.start.agent].latest
             if self.definition.hooks:
                 self._notifier = Notifier(
                     self.definition.hooks, self.state.run_id, journal.commit, self._spawn
@@ -120,7 +122,19 @@ class Driver:
         self.kick()
 
     def tool(self, call: Call) -> Tool | None:
-        return self.definition.tools.get(call.tool) if self.has_agent else None
+        if not self.has_agent:
+            return None
+        if call.asked and call.fallback_used and call.fallback_used.stand_in == "tool":
+            asked = self.definition.tools.get(call.asked.tool)
+            stand_in = asked.fallback.tool if asked and asked.fallback else None
+            if stand_in and stand_in.name == call.tool:
+                return stand_in
+        return self.definition.tools.get(call.tool)
+
+    def note_definition(self) -> None:
+        if self.state.definition != self.definition.digest:
+            self.journal.stage(blobs=self.definition.blob)
+            self.record(ev.DefinitionChanged(self.definition.digest))
 
     def kick(self) -> None:
         """Start whatever can move now."""
@@ -211,6 +225,10 @@ class Driver:
         jobs: list[Job] = []
         can_work = self.has_agent and not self.scheduler.leaving
         if can_work and not (state.end or state.stop or state.blocked):
+            # Calls that are under way finish with the tools that they began with.
+            if self.definition.versions[0] is not self.definition and not (self.jobs or state.open_steps):
+                self.definition = self.definition.latest
+                self.note_definition()
             if MODEL_JOB not in self.jobs and (turn := self._decide()):
                 jobs.append((MODEL_JOB, turn))
             if state.open_steps:

@@ -86,9 +86,9 @@ class Inbox:
 
 def _check_result(scheduler: Scheduler, item: Item, result: Any) -> None:
     definition = scheduler.definitions.get(item.agent)
-    tool = definition.tools.get(item.tool) if definition else None
+    tool = definition.latest.tools.get(item.tool) if definition else None
     try:
-        if tool and tool.output:
+        if tool and tool.output and tool.enforce_output:
             tool.output.check(result)
     except InvalidValue as error:
         message = f"That result breaks the output contract of {item.tool}: {error.message}."

@@ -23,6 +23,11 @@ _SNAPSHOT_HEADER = (
     b"%s\n" % codec.digest(repr((RunState.__struct_fields__, Call.__struct_fields__)).encode()).encode()
 )
 _decode_snapshot = msgspec.json.Decoder(RunState).decode
+_MOVE_KEYS = {ev.KeysClaimed, ev.AttemptFailed, ev.DoubtCleared, ev.CallEnded, ev.LateResult, ev.RunEnded}
+
+
+def key_address(tool: str, key: str) -> str:
+    return codec.fingerprint([tool, key])
 
 
 def to_record(fact: ev.Fact, seq: int, at: float) -> tuple[Record, Any]:
@@ -139,11 +144,25 @@ class Journal:
                 self.stage(opened=self._item(fact, at))
             elif type(fact) is ev.ItemClosed:
                 self.stage(closed=(fact.item, fact.verdict))
+            if type(fact) in _MOVE_KEYS:
+                self._move_keys(fact)
         while self._staged:
             setattr(change, *self._staged.popitem())
         if self.observer and records:
             self.observer(records)
         return change
+
+    def _move_keys(self, fact: Any) -> None:
+        """A call holds its business keys from its claim until it is known not to have happened."""
+        for call in self.state.open if type(fact) is ev.RunEnded else [self.state.calls.get(fact.step)]:
+            if not (call and call.business_keys) or (type(fact) is not ev.KeysClaimed and call.unknown):
+                continue
+            happened = call.status in ("done", "invalid") and call.source not in ("key", "fallback")
+            if happened or type(fact) in (ev.KeysClaimed, ev.LateResult):
+                for tool, key in call.business_keys.items():
+                    self.stage(keys=(call.step, key_address(tool, key)))
+            elif not call.in_flight:
+                self.stage(keys=(call.step, None))
 
     def _item(self, fact: ev.ItemOpened, at: float) -> Item:
         state, start = self.state, self.state.start

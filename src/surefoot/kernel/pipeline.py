@@ -13,7 +13,7 @@ import msgspec
 from surefoot.core import codec, faults
 from surefoot.core.errors import InvalidValue
 from surefoot.core.state import Call
-from surefoot.kernel import attempts, children, doubts, results
+from surefoot.kernel import attempts, children, doubts, fallbacks, results
 from surefoot.kernel.definition import contract_of, effect_of
 from surefoot.kernel.items import new_item
 from surefoot.tools.tool import Tool
@@ -49,7 +49,9 @@ async def move(driver: Driver, call: Call) -> None:
         held_up = tool is None or misfit or _needs_approval(call, tool)
         if call.item or held_up or not doubts.may_retry(call, effect, time.time()):
             return await doubts.settle(driver, call, tool)
-    if tool is None or misfit:
+    if call.given_up:
+        await fallbacks.stand_in(driver, call)
+    elif tool is None or misfit:
         driver.record(new_item("blocked", await _difference(driver, call, tool, misfit), call.step))
     elif _needs_approval(call, tool):
         driver.record(new_item("approval", call.approval or f"{tool.name} needs approval.", call.step))

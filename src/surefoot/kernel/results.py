@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import astuple
 
 from surefoot.core import codec
 from surefoot.core import events as ev
 from surefoot.core.errors import Failure, InvalidValue
-from surefoot.core.messages import READ_TOOL
+from surefoot.core.messages import READ_TOOL, Attachment
 from surefoot.core.state import Call
+from surefoot.files import File, split_input
 from surefoot.kernel.definition import effect_of
 from surefoot.store.base import Blob
+from surefoot.tools.result import ToolResult
 from surefoot.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -20,27 +26,66 @@ _PREVIEW_CHARACTERS = 2000
 _PAGE_CHARACTERS = 8000
 
 
-def ended(driver: Driver, call: Call, value: Any, source: ev.Source = "tool") -> ev.CallEnded:
-    """The fact for a call that happened and gave this value, wherever the value came from."""
-    tool, limits = driver.tool(call), driver.scheduler.limits
-    untrusted = tool is not None and tool.untrusted
+def ended(
+    driver: Driver, call: Call, value: Any, source: ev.Source = "tool", tool: Tool | None = None
+) -> ev.CallEnded:
+    """The fact for a call that gave this value, wherever the value came from."""
+    tool, limits = tool or driver.tool(call), driver.scheduler.limits
+    files: Sequence[File] = ()
+    if isinstance(value, ToolResult | File):
+        value, files = astuple(value if isinstance(value, ToolResult) else ToolResult.of(value))
     try:
         data = codec.encode(value)
-        if len(data) > limits.result_bytes:
-            raise InvalidValue(
-                f"It has {len(data):,} bytes, past Limits(result_bytes={limits.result_bytes:_})."
-            )
+        size = len(data) + sum(len(file.data) for file in files) if files else len(data)
+        if size > limits.result_bytes:
+            raise InvalidValue(f"It has {size:,} bytes, past Limits(result_bytes={limits.result_bytes:_}).")
         value = codec.parse(data, limits.nesting)
-        if tool and tool.output:
-            tool.output.check(value)
+        mismatch = _mismatch(tool, value) if tool and tool.output else ""
     except InvalidValue as error:
         return unusable(call, tool, Failure.of(error), source)
-    if len(data) <= limits.inline_result_bytes:
-        return ev.CallEnded(call.step, "done", value, source=source, untrusted=untrusted)
-    blob = Blob(driver.state.start.caller.user, codec.digest(data), data)
-    driver.journal.stage(blobs=blob)
-    preview = _excerpt(codec.as_text(value), blob.digest, 0, _PREVIEW_CHARACTERS)
-    return ev.CallEnded(call.step, "done", preview, blob.digest, source=source, untrusted=untrusted)
+    user, digest = driver.state.start.caller.user, ""
+    attachments: tuple[Attachment, ...] = ()
+    blobs: list[Blob] = []
+    if files:
+        _, attachments, blobs = split_input(files, user)
+    if len(data) > limits.inline_result_bytes:
+        blobs.append(Blob(user, digest := codec.digest(data), data))
+        value = _excerpt(codec.as_text(value), digest, 0, _PREVIEW_CHARACTERS)
+    for blob in blobs:
+        driver.journal.stage(blobs=blob)
+    untrusted, cost = tool is not None and tool.untrusted, _cost(tool, source)
+    return ev.CallEnded(
+        call.step, "done", value, digest, None, source, untrusted, attachments, cost, mismatch
+    )
+
+
+def _mismatch(tool: Tool, value: Any) -> str:
+    assert tool.output
+    try:
+        tool.output.check(value)
+    except InvalidValue as error:
+        if tool.enforce_output:
+            raise
+        return error.message
+    return ""
+
+
+def _cost(tool: Tool | None, source: ev.Source) -> float:
+    return tool.cost if tool and source not in ("key", "fallback") else 0.0
+
+
+def address(driver: Driver, tool: Tool, arguments: Any) -> str:
+    """Where the last good result for this caller and these arguments is filed."""
+    start = driver.state.start
+    return codec.fingerprint([start.agent, tool.full_name, start.caller, arguments])
+
+
+async def recall(driver: Driver, earlier: Call | ev.CallEnded) -> ToolResult:
+    """The whole result of an earlier call by the same user."""
+    caller = driver.state.start.caller
+    read = partial(driver.journal.store.blob, caller.tenant, caller.user)
+    files = [File(await read(f.blob) if f.blob else b"", f.media_type, f.name, f.url) for f in earlier.files]
+    return ToolResult(codec.decode(await read(earlier.blob)) if earlier.blob else earlier.result, files)
 
 
 def unusable(call: Call, tool: Tool | None, why: Failure, source: ev.Source) -> ev.CallEnded:
@@ -54,7 +99,7 @@ def unusable(call: Call, tool: Tool | None, why: Failure, source: ev.Source) -> 
     failure = Failure(
         why.code, f"It happened, but its result was invalid. {cause} Do not repeat the call.", hint
     )
-    return ev.CallEnded(call.step, "invalid", error=failure, source=source)
+    return ev.CallEnded(call.step, "invalid", error=failure, source=source, cost=_cost(tool, source))
 
 
 async def read_on(driver: Driver, call: Call) -> ev.CallEnded:

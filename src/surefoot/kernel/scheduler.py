@@ -7,7 +7,7 @@ import contextlib
 import contextvars
 import logging
 from collections import Counter
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
 
 from surefoot.core import faults
@@ -18,6 +18,7 @@ from surefoot.kernel import takeover
 from surefoot.kernel.conversation import Sessions
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.driver import Driver
+from surefoot.kernel.gates import Gates
 from surefoot.kernel.journal import Journal
 from surefoot.kernel.limits import Limits
 from surefoot.kernel.parked import Parked
@@ -38,13 +39,14 @@ class Scheduler:
     """With `recover` it takes any run of its agents; without, only those in trees that it `follows`."""
 
     def __init__(
-        self, store: Store, definitions: Mapping[str, Definition], *, recover: bool, deps: Any, limits: Limits
+        self, store: Store, definitions: dict[str, Definition], *, recover: bool, deps: Any, limits: Limits
     ) -> None:
         self.store = store
         self.definitions = definitions
         self.recover = recover
         self.deps = deps
         self.limits = limits
+        self.gates = Gates.of(store)
         self.sessions = Sessions(store)
         self.parked = Parked(store)
         self.watches = Watches()
@@ -61,6 +63,7 @@ class Scheduler:
         self._last_report = ""
         self._leases: dict[Lease, asyncio.Future[Rest | Exception]] = {}
         self._hooks: set[asyncio.Task[None]] = set()
+        self._probes: set[asyncio.Task[None]] = set()
         # A claimed run must not inherit the context variables of whichever request prompted the sweep.
         self._context = contextvars.copy_context()
         self._timer = self._loop.call_later(0 if recover else SWEEP_SECONDS, self.sweep)
@@ -128,6 +131,8 @@ class Scheduler:
         """Hand every run back to the store. Writes that are under way get `grace` seconds to finish."""
         self.leaving = True
         self._timer.cancel()
+        for probe in self._probes:
+            probe.cancel()
         deadline = self._loop.time() + grace
         try:
             while self._leases or self._sweeping or self._admitting:
@@ -187,6 +192,8 @@ class Scheduler:
         try:
             while self._sweep_again and not self.leaving:
                 self._sweep_again = False
+                for definition in list(self.definitions.values()):
+                    self.gates.probe(definition.latest.healths, self._probes)
                 await self._deliver()
                 await self._claim()
         except StoreError as error:

@@ -70,7 +70,8 @@ def _decided(driver: Driver, decision: Decision) -> list[ev.Fact]:
         case "not_happened":
             return [closed, ev.DoubtCleared(item.step, decision.source)]
         case "happened" if decision.value is UNSET:
-            confirmed = "A person confirmed that this call took effect. Its result is not known."
+            who = "A person" if decision.source == "person" else "The tool's reconcile hook"
+            confirmed = f"{who} confirmed that this call took effect. Its result is not known."
             return [closed, ev.CallEnded(item.step, "done", confirmed, source=decision.source)]
         case "happened" | "answered":
             return [

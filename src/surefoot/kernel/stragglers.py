@@ -14,10 +14,11 @@ from concurrent.futures import Future
 from typing import Any
 
 from surefoot.core import codec
-from surefoot.core.errors import Failure, Fatal, InvalidValue, NotSent, Rejected, SurefootError
+from surefoot.core.errors import BadResult, Failure, Fatal, InvalidValue, NotSent, Rejected, SurefootError
 from surefoot.core.signals import Late
 from surefoot.kernel import threads
 from surefoot.store.base import Lease, Store
+from surefoot.tools.result import value_of
 
 log = logging.getLogger("surefoot")
 
@@ -67,12 +68,14 @@ def watch(ending: Future[Any], key: str, store: Store, lease: Lease, step: str) 
 
 
 def _finding(step: str, ending: Future[Any]) -> Late | None:
-    if error := ending.exception():
+    if isinstance(error := ending.exception(), BadResult):
+        return Late(step, happened=True, error=Failure.of(error))
+    if error:
         certain = isinstance(error, Rejected | NotSent | Fatal)
         return Late(step, happened=False, error=Failure.of(error)) if certain else None
     if inspect.isawaitable(ending.result()):
         return None  # the work itself was never awaited
     try:
-        return Late(step, happened=True, result=codec.plain(ending.result()))
+        return Late(step, happened=True, result=codec.plain(value_of(ending.result())))
     except InvalidValue as unusable:
         return Late(step, happened=True, error=Failure.of(unusable))

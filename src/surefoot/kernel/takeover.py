@@ -57,6 +57,4 @@ async def prepare(driver: Driver, run: RunInfo) -> None:
         driver.conversation = await sessions.before(run.tenant, run.session, run.position)
         if not state.joined:
             driver.record(await sessions.inheritance(driver.conversation))
-    if state.definition != driver.definition.digest:
-        driver.journal.stage(blobs=driver.definition.blob)
-        driver.record(ev.DefinitionChanged(driver.definition.digest))
+    driver.note_definition()

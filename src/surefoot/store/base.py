@@ -115,6 +115,14 @@ class CallInfo(Struct, frozen=True):
     ended_at: float
 
 
+class KeyHolder(Struct, frozen=True):
+    """The call that holds a business key."""
+
+    run_id: str
+    step: str
+    state: Literal["under_way", "in_doubt", "done"]
+
+
 class Release(Struct, frozen=True):
     status: Status | None
     """None leaves it as it is."""
@@ -141,6 +149,10 @@ class Append(Struct, gc=False):
     signals: Sequence[tuple[str, Signal]] = ()
     """For other runs of the tenant."""
     consumed: Sequence[int] = ()
+    keys: Sequence[tuple[str, str | None]] = ()
+    """In order: a step and a business key's address to take if it is free, or None to free the step's."""
+    last_good: Sequence[tuple[str, int]] = ()
+    """An address, and the event that holds the latest result for it."""
     release: Release | None = None
 
 
@@ -249,6 +261,10 @@ class Store(Protocol):
         """Newest first."""
 
     async def calls(self, tenant: str, run: str) -> Sequence[CallInfo]: ...
+
+    async def key_holder(self, tenant: str, address: str) -> KeyHolder | None: ...
+
+    async def last_good(self, tenant: str, address: str) -> Record | None: ...
 
     async def item(self, tenant: str, item: str) -> Item: ...
 

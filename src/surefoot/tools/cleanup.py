@@ -35,8 +35,9 @@ class Cleanup:
                 hint = "Give a list of (regular expression, replacement) pairs."
                 raise ConfigError(f"The clean-up of {field!r} is not valid: {error}.", hint=hint) from None
 
-    def apply(self, arguments: Any, contract: Contract) -> tuple[Any, tuple[Cleaned, ...]]:
-        """The cleaned arguments, which are the same object if nothing changed, and each change."""
+    def apply(self, arguments: Any, contract: Contract) -> tuple[Any, tuple[str, ...], tuple[Cleaned, ...]]:
+        """As `Contract.repair`, with the changes too. Decoding comes first, or JSON text would slip by."""
+        arguments, repairs = contract.decoded(arguments)
         copy, changes = codec.plain(arguments), []
 
         def change(path: Path, before: str, after: str) -> None:
@@ -53,7 +54,8 @@ class Cleanup:
         if self.enums:
             for path, (text, choices) in _missed_enums(contract.errors(copy), {}).items():
                 change(path, text, _nearest(text, choices))
-        return (copy, tuple(changes)) if changes else (arguments, ())
+        contract.check(copy)
+        return copy if changes else arguments, repairs, tuple(changes)
 
 
 def _texts(value: Any, field: Sequence[str], path: Path) -> Iterator[tuple[Path, str]]:

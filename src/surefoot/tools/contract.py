@@ -81,6 +81,12 @@ class Contract:
         """
         if self._validator.is_valid(value):
             return value, ()
+        value, repairs = self.decoded(value)
+        self.check(value)
+        return value, repairs
+
+    def decoded(self, value: Any) -> tuple[Any, tuple[str, ...]]:
+        """As `repair`, but the value may still not fit."""
         holder, repairs = [codec.plain(value)], []
         while found := next(self._encoded(holder[0]), None):
             path, decoded = found
@@ -90,8 +96,7 @@ class Contract:
                 parent = parent[key]
             parent[last] = decoded
             repairs.append(".".join(map(str, path)))
-        self.check(holder[0])
-        return holder[0], tuple(repairs)
+        return holder[0] if repairs else value, tuple(repairs)
 
     def _encoded(self, value: Any) -> Iterator[tuple[Path, Any]]:
         for error in self._validator.iter_errors(value):

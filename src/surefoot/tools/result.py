@@ -20,3 +20,9 @@ class ToolResult(Struct, frozen=True):
     def of(cls, file: File) -> ToolResult:
         about = {"name": file.name, "media_type": file.media_type, "bytes": len(file.data)}
         return cls({key: fact for key, fact in about.items() if fact}, (file,))
+
+
+def value_of(result: Any) -> Any:
+    """A result without its files."""
+    result = ToolResult.of(result) if isinstance(result, File) else result
+    return result.value if isinstance(result, ToolResult) else result

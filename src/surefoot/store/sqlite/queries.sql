@@ -157,3 +157,24 @@ SELECT key_id FROM runs WHERE tenant = ? AND id = ?;
 -- name: calls
 SELECT run, step, tool, status, error_code, started_at, ended_at FROM calls WHERE tenant = ? AND run = ?
 ORDER BY ended_at;
+
+-- name: take_key
+INSERT OR IGNORE INTO business_keys VALUES (?, ?, ?, ?);
+
+-- name: free_keys
+DELETE FROM business_keys WHERE tenant = ? AND run = ? AND step = ?;
+
+-- name: key_holder
+SELECT run, step, CASE
+    WHEN EXISTS (SELECT 1 FROM calls WHERE (tenant, run, step) = (held.tenant, held.run, held.step)) THEN 'done'
+    WHEN EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_open WHERE verdict IS NULL
+        AND tenant = held.tenant AND run = held.run AND step = held.step
+        AND root = (SELECT root FROM runs WHERE tenant = held.tenant AND id = held.run)) THEN 'in_doubt'
+    ELSE 'under_way' END
+FROM business_keys AS held WHERE tenant = ? AND address = ?;
+
+-- name: put_last_good
+INSERT OR REPLACE INTO last_good VALUES (?, ?, ?, ?);
+
+-- name: last_good
+SELECT seq, kind, at, payload FROM last_good JOIN events USING (tenant, run, seq) WHERE tenant = ? AND address = ?;

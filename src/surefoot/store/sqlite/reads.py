@@ -99,6 +99,11 @@ def records(db: Connection, tenant: str, run_id: str, after: int, limit: int = -
     )
 
 
+def last_good(db: Connection, tenant: str, address: str) -> Record | None:
+    row = db.execute(SQL["last_good"], (tenant, address)).fetchone()
+    return _record(*row) if row else None
+
+
 def history(db: Connection, *span: Any) -> list[tuple[str, Sequence[Record]]]:
     by_run = itertools.groupby(db.execute(SQL["history"], span).fetchall(), key=lambda row: row[0])
     return [(run_id, [_record(*row[1:]) for row in rows]) for run_id, rows in by_run]

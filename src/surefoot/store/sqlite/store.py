@@ -190,6 +190,12 @@ class SqliteStore:
     async def calls(self, tenant: str, run: str) -> Sequence[base.CallInfo]:
         return await self._rows(base.CallInfo, "calls", (tenant, run))
 
+    async def key_holder(self, tenant: str, address: str) -> base.KeyHolder | None:
+        return next(iter(await self._rows(base.KeyHolder, "key_holder", (tenant, address))), None)
+
+    async def last_good(self, tenant: str, address: str) -> base.Record | None:
+        return await self._read(reads.last_good, tenant, address)
+
     async def item(self, tenant: str, item: str) -> base.Item:
         return await self._read(reads.item, tenant, item)
 

@@ -77,6 +77,8 @@ class Writes:
                 or change.children
                 or change.signals
                 or change.consumed
+                or change.keys
+                or change.last_good
             ):
                 self._project(change)
             if change.release:
@@ -189,6 +191,13 @@ class Writes:
             self.signal(tenant, run_id, signal)
         for signal_id in change.consumed:
             self._db.execute(SQL["consume_signal"], (tenant, change.lease.run, signal_id))
+        for step, address in change.keys:
+            if address:
+                self._db.execute(SQL["take_key"], (tenant, address, change.lease.run, step))
+            else:
+                self._db.execute(SQL["free_keys"], (tenant, change.lease.run, step))
+        for address, seq in change.last_good:
+            self._db.execute(SQL["put_last_good"], (tenant, address, change.lease.run, seq))
 
     def _release(self, lease: Lease, seq: int, release: Release) -> None:
         key = (lease.tenant, lease.run)

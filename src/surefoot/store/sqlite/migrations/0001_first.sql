@@ -47,6 +47,23 @@ CREATE TABLE calls (
     PRIMARY KEY (tenant, run, step)
 ) WITHOUT ROWID;
 
+CREATE TABLE business_keys (
+    tenant TEXT NOT NULL,
+    address TEXT NOT NULL,      -- a digest of the tool and the key
+    run TEXT NOT NULL,
+    step TEXT NOT NULL,
+    PRIMARY KEY (tenant, address)
+) WITHOUT ROWID;
+CREATE INDEX business_keys_held ON business_keys (tenant, run, step);
+
+CREATE TABLE last_good (
+    tenant TEXT NOT NULL,
+    address TEXT NOT NULL,      -- a digest of the agent, tool, caller and arguments
+    run TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    PRIMARY KEY (tenant, address)
+) WITHOUT ROWID;
+
 CREATE TABLE inbox (
     tenant TEXT NOT NULL,
     id TEXT NOT NULL,
