@@ -1,0 +1,1 @@
+"""An API's operations as tools, from its OpenAPI document."""
