@@ -17,7 +17,7 @@ from surefoot.kernel import waiting
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.inbox import Inbox
 from surefoot.kernel.journal import load, to_event
-from surefoot.kernel.limits import Limits
+from surefoot.kernel.limits import DEFAULT_LIMITS, Limits
 from surefoot.kernel.scheduler import Scheduler
 from surefoot.kernel.watches import Key, Rest, Token
 from surefoot.request import Request, RunOptions, check_budget, check_name, new_request
@@ -27,8 +27,6 @@ from surefoot.store.base import RUN_STATUSES, RunInfo
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent
-
-_DEFAULT_LIMITS = Limits()
 
 importing: ContextVar[str] = ContextVar("importing", default="")
 """The user's module that a command is importing, only to find its agents."""
@@ -48,7 +46,7 @@ class Runtime:
         deps: Any = None,
         recover: bool = True,
         grace: float = 3.0,
-        limits: Limits = _DEFAULT_LIMITS,
+        limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         store = default_location() if store is None else store
         self.store: Store = store_at(store) if isinstance(store, str | os.PathLike) else store

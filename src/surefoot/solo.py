@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.core.errors import Conflict, NotFound
 from surefoot.core.events import Event
+from surefoot.kernel.limits import DEFAULT_LIMITS, Limits
 from surefoot.kernel.watches import Token
 from surefoot.request import Request, RunOptions
 from surefoot.result import RunNotCompleted, RunResult, command_for
@@ -30,10 +31,10 @@ _kept: dict[int, SqliteStore] = {}
 
 
 class Solo(Runtime):
-    def __init__(self, agent: Agent, deps: Any) -> None:
+    def __init__(self, agent: Agent, deps: Any, limits: Limits = DEFAULT_LIMITS) -> None:
         self._file = store_at(default_location())
         self._agent = agent
-        super().__init__(self._file, [agent], deps=deps, recover=False)
+        super().__init__(self._file, [agent], deps=deps, recover=False, limits=limits)
 
     async def complete(self, input: Any, options: RunOptions) -> RunResult:
         async with self._driving(input, options) as request:

@@ -1,10 +1,12 @@
 """Small pieces that many tests build agents from."""
 
 import asyncio
+import os
 import time
+from types import SimpleNamespace
 
 from surefoot import Agent, Retry, tool
-from surefoot.testing import ScriptedModel
+from surefoot.testing import ScriptedModel, call
 
 QUICK = Retry(attempts=3, backoff=0.001)
 
@@ -63,3 +65,14 @@ async def kinds(rt, run_id):
 
 async def facts(rt, run_id, kind):
     return [event.data for event in await rt.journal(run_id) if event.kind == kind]
+
+
+async def one_call(rt, tool, arguments=None, *others, name=None, **options):
+    """Have a model call a tool once. Gives the run's result, the call, and what the model was told."""
+    agent, model = scripted(
+        [call(tool.name, **(arguments or {})), "done"], tool, *others, name=name or os.urandom(4).hex()
+    )
+    result = await rt.run(agent, "go", **options)
+    state = await rt.state(result.run_id, tenant=options.get("tenant", "default"))
+    told = "".join(model.told) if model.requests else ""
+    return SimpleNamespace(result=result, call=state.calls["m1.1"], told=told, model=model)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
-import os
 import sys
 from typing import Annotated
 
 import typer
 
-from surefoot.cli import demo, inbox, runs, talk
+from surefoot.cli import check, demo, inbox, init, runs, talk, tools
 from surefoot.cli.app import App
 from surefoot.cli.output import complain, say, say_json
 from surefoot.core.errors import ConfigError, Failure, InvalidValue, SurefootError
@@ -23,10 +22,13 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.command()(demo.demo)
+cli.command()(init.init)
+cli.command()(check.check)
 cli.command()(talk.run)
 cli.command()(talk.chat)
 cli.add_typer(runs.commands, name="runs")
 cli.add_typer(inbox.commands, name="inbox")
+cli.add_typer(tools.commands, name="tool")
 
 
 def _version(asked: bool) -> None:
@@ -43,17 +45,18 @@ def _options(
     config: Annotated[
         str,
         typer.Option(
-            "--config", "-c", envvar="SUREFOOT_CONFIG", help="The Python file or module with your agents."
+            "--config",
+            "-c",
+            envvar="SUREFOOT_CONFIG",
+            help="Your app: a YAML file, or a Python file or module. Default: surefoot.yaml.",
         ),
     ] = "",
     store: Annotated[
-        str, typer.Option(help="The store. Default: SUREFOOT_STORE, else .surefoot/state.db.")
+        str, typer.Option(help="The store. Default: the file's, SUREFOOT_STORE, or .surefoot/state.db.")
     ] = "",
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
     context.obj = App(config, store)
-    if store:
-        os.environ["SUREFOOT_STORE"] = store
 
 
 class _Complaints(logging.Handler):

@@ -2,61 +2,135 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import functools
-import importlib.util
+import os
 import shlex
-import sys
-import traceback
-from collections.abc import Awaitable, Callable
-from importlib.machinery import SourceFileLoader
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from surefoot import sync
+from surefoot import config, sync
 from surefoot.agent import Agent
 from surefoot.cli.output import complain
-from surefoot.core.errors import ConfigError, NotFound, SurefootError
+from surefoot.cli.tester import tester
+from surefoot.config.app import store_of
+from surefoot.config.modules import import_module
+from surefoot.core.errors import ConfigError, NotFound
+from surefoot.kernel.limits import DEFAULT_LIMITS, Limits
 from surefoot.result import RunResult, command_for
-from surefoot.runtime import Runtime, importing
+from surefoot.runtime import Runtime
+from surefoot.solo import Solo
 from surefoot.store import default_location
+from surefoot.tools import Tool, Toolset
 
 T = TypeVar("T")
 
 
+_DEFAULT_FILES = ("surefoot.yaml", "surefoot.yml")
+
+
 class App:
     def __init__(self, config: str, store: str) -> None:
-        self.config = config
+        self.config = config or next((name for name in _DEFAULT_FILES if Path(name).is_file()), "")
         self._store = store
 
     @property
     def command(self) -> str:
         """How to call the command line again for this same app."""
-        return command_for(self.config) + (f" --store {shlex.quote(self._store)}" if self._store else "")
+        command = "surefoot" if self.config in _DEFAULT_FILES else command_for(self.config)
+        return command + (f" --store {shlex.quote(self._store)}" if self._store else "")
+
+    @property
+    def is_file(self) -> bool:
+        return Path(self.config).suffix.lower() in (".yaml", ".yml", ".json")
 
     @functools.cached_property
+    def file(self) -> config.App | None:
+        if not self.is_file:
+            return None
+        loaded = config.load(self.config)
+        atexit.register(loaded.close)
+        return loaded
+
+    @functools.cached_property
+    def store(self) -> str:
+        """It is put into the environment too, where `Solo` and the user's own code look for it."""
+        location = self._store or (store_of(self.config) if self.is_file else default_location())
+        os.environ["SUREFOOT_STORE"] = location
+        return location
+
+    @property
+    def limits(self) -> Limits:
+        return self.file.limits if self.file else DEFAULT_LIMITS
+
+    @functools.cached_property
+    def _names(self) -> dict[str, Any]:
+        _ = self.store
+        return vars(import_module(self.config, Path.cwd())) if self.config else {}
+
+    @property
     def agents(self) -> dict[str, Agent]:
-        """By the names of their variables."""
-        names = _import(self.config) if self.config else {}
-        return {name: value for name, value in names.items() if isinstance(value, Agent)}
+        """By their names, or in a module by those of their variables."""
+        if self.file:
+            return self.file.agents
+        return {name: value for name, value in self._names.items() if isinstance(value, Agent)}
+
+    @functools.cached_property
+    def tools(self) -> Mapping[str, Tool]:
+        """The file's, or in a module those of its agents and its top level."""
+        if not self.config:
+            hint = "`surefoot init` writes one; or name your file with -c."
+            raise ConfigError("There is no surefoot.yaml here.", hint=hint)
+        if self.file:
+            return self.file.tools
+        groups = [agent.tools for agent in self.agents.values()]
+        groups += [v if isinstance(v, Toolset | list) else [v] for v in self._names.values()]  # type: ignore[misc]
+        found = [t for group in groups for t in group if isinstance(t, Tool) and t.kind == "function"]
+        return {tool.name: tool for tool in reversed(found)}
+
+    def located_tools(self, file: str | None) -> list[tuple[Tool, str]]:
+        app = App(file, self._store) if file else self
+        return [(tool, app.file.tools.place(tool) if app.file else app.config) for tool in app.tools.values()]
+
+    def solo(self, agent: Agent) -> Solo:
+        _ = self.store
+        return Solo(agent, None, self.limits)
+
+    def watch(self) -> AbstractContextManager[None]:
+        return self.file.watch() if self.file else contextlib.nullcontext()
 
     def agent(self, reference: str) -> Agent:
         """An agent by its name or its variable's, which may follow a module and a colon."""
         name = reference
         if not name and len(self.agents) == 1:
             return next(iter(self.agents.values()))
-        if not self.config:
+        if ":" in reference and self.config in ("", *_DEFAULT_FILES):
             self.config, _, name = reference.rpartition(":")
         if not self.config:
-            hint = "Say where it is: surefoot -c agents.py COMMAND …, or agents.py:AGENT."
-            raise ConfigError("No module of agents was given.", hint=hint)
+            hint = "`surefoot init` writes one. Or say where they are: -c agents.py, or agents.py:AGENT."
+            raise ConfigError("No agents were given, and there is no surefoot.yaml here.", hint=hint)
         by_name = {agent.name: agent for agent in self.agents.values()}
         if agent := by_name.get(name) or self.agents.get(name):
             return agent
-        hint = f"It has: {', '.join(by_name)}." if by_name else "Define an Agent at its top level."
+        hint = (
+            f"It has: {', '.join(by_name)}."
+            if by_name
+            else "Define one under agents, or at a module's top level."
+        )
         raise ConfigError(f"{self.config} has no agent named {name!r}.", hint=hint)
 
     def has(self, agent: str) -> bool:
-        return any(known.name == agent for known in self.agents.values())
+        return any(known.name == agent for known in self._drivable())
+
+    def _drivable(self) -> list[Agent]:
+        return [*self.agents.values(), self.tester] if self.config else []
+
+    @functools.cached_property
+    def tester(self) -> Agent:
+        return tester(self.tools.values())
 
     def caught_up(self, result: RunResult, tenant: str) -> RunResult:
         """Drive the unfinished runs that this one is queued behind, since no other worker is doing so."""
@@ -75,53 +149,14 @@ class App:
 
     def use(self, work: Callable[[Runtime], Awaitable[T]], *, with_agents: bool = False) -> T:
         """Do something with a store that exists. The runtime drives only the runs that it is asked about."""
-        agents = self.agents.values() if with_agents else ()
-        runtime = Runtime(None, agents, recover=False)
-        if not Path(default_location()).expanduser().exists():
+        agents, limits = (self._drivable(), self.limits) if with_agents else ([], DEFAULT_LIMITS)
+        runtime = Runtime(self.store, agents, recover=False, limits=limits)
+        if not Path(self.store).expanduser().exists():
             hint = "Run the command where the agent ran, or give --store."
-            raise NotFound(f"There is no store at {default_location()}.", hint=hint, code="no_store")
+            raise NotFound(f"There is no store at {self.store}.", hint=hint, code="no_store")
 
         async def opened() -> T:
             async with runtime:
                 return await work(runtime)
 
         return sync.run(opened())
-
-
-def _import(config: str) -> dict[str, Any]:
-    path = Path(config)
-    if path.suffix in (".yaml", ".yml"):
-        raise ConfigError("This version does not read YAML.", hint="Give the Python file with your agents.")
-    is_file = path.suffix.lower() == ".py"
-    if is_file and not path.is_file():
-        raise ConfigError(f"There is no file {config}.", hint="Check the path.")
-    sys.path.insert(0, str(Path.cwd()))
-    token = importing.set(config)
-    try:
-        return vars(_import_file(path) if is_file else importlib.import_module(config))
-    except SurefootError:
-        raise
-    except Exception as error:
-        own = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if _is_users(frame.filename)]
-        where = "".join(traceback.format_list(own) + traceback.format_exception_only(error)).rstrip()
-        raise ConfigError(
-            f"{config} cannot be imported:\n{where}",
-            hint="Correct the module, or its name. Name one inside a package as package.module.",
-        ) from None
-    finally:
-        importing.reset(token)
-
-
-def _import_file(path: Path) -> Any:
-    sys.path.insert(0, str(path.resolve().parent))
-    # Under its own name where that is free, so that the modules beside it get the same copy.
-    name = f"_surefoot_{path.stem}" if path.stem in sys.modules else path.stem
-    spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path.resolve())))
-    assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _is_users(filename: str) -> bool:
-    return filename != __file__ and "importlib" not in filename

@@ -6,15 +6,14 @@ import getpass
 import os
 import shlex
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from msgspec import UNSET
 
 from surefoot.cli.app import App
-from surefoot.cli.output import Json, Tenant, clock, finish, say, say_json
+from surefoot.cli.output import Json, Tenant, clock, finish, json_option, say, say_json
 from surefoot.core import codec
-from surefoot.core.errors import InvalidValue
 from surefoot.core.policy import DEFAULT_TENANT
 from surefoot.kernel.inbox import Inbox
 from surefoot.result import RunResult
@@ -102,11 +101,7 @@ def resolve(
     as_json: Json = False,
 ) -> None:
     """Say whether a write in doubt happened."""
-    try:
-        value: Any = UNSET if result is None else codec.parse(codec.valid_text(result))
-    except InvalidValue as error:
-        hint = """Give JSON, with text in double quotes: --result '"paid"'."""
-        raise InvalidValue(f"--result cannot be read: {error.message}", hint=hint) from None
+    value = UNSET if result is None else json_option("--result", result, """--result '"paid"'""")
 
     def settle(inbox: Inbox) -> Awaitable[None]:
         return inbox.resolve(id, happened=happened, result=value, by=by, tenant=tenant)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from surefoot.core import codec
+from surefoot.core.errors import InvalidValue
 from surefoot.result import RunResult
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -19,6 +20,14 @@ Tenant = Annotated[str, typer.Option(help="The tenant.")]
 EXIT = {"completed": 0, "waiting": 3}
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def json_option(option: str, text: str, example: str, *, exact: bool = False) -> Any:
+    try:
+        return codec.parse(codec.valid_text(text), exact=exact)
+    except InvalidValue as error:
+        hint = f"Give JSON, with text in double quotes: {example}."
+        raise InvalidValue(f"{option} cannot be read: {error.message}", hint=hint) from None
 
 
 def say(text: str = "", *, end: str = "\n") -> None:

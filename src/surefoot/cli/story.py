@@ -8,7 +8,6 @@ from surefoot.core import codec
 from surefoot.core import events as ev
 from surefoot.core.state import RunState
 
-_WIDTH = 200
 _SOURCES = {
     "reconcile": " (found by reconcile)",
     "person": " (from a person)",
@@ -18,9 +17,9 @@ _SOURCES = {
 }
 
 
-def brief(value: Any) -> str:
+def brief(value: Any, width: int = 200) -> str:
     text = " ".join(codec.as_text(value).split())
-    return text if len(text) <= _WIDTH else text[:_WIDTH] + "…"
+    return text if len(text) <= width else text[:width] + "…"
 
 
 def line(event: ev.Event, state: RunState) -> str:

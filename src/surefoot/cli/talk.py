@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 
 from surefoot import sync
-from surefoot.agent import Agent
 from surefoot.cli import inbox
 from surefoot.cli.app import App
 from surefoot.cli.output import Json, Tenant, complain, explain, finish, say
@@ -22,6 +21,7 @@ from surefoot.kernel.watches import Token
 from surefoot.request import RunOptions
 from surefoot.result import RunNotCompleted, RunResult
 from surefoot.runtime import Runtime
+from surefoot.solo import Solo
 
 AgentName = Annotated[str, typer.Argument(help="An agent's name, or FILE.py:NAME.")]
 Session = Annotated[str | None, typer.Option(help="Go on with this conversation.")]
@@ -45,8 +45,11 @@ def run(
     """Run an agent once, and print its answer. Ctrl-C cancels the run."""
     app: App = context.obj
     input = [text, *(File.from_path(path, encoding=encoding) for path in file)] if file else text
+    solo = app.solo(app.agent(agent))
     try:
-        result = app.agent(agent).run_sync(input, run_id=run_id, session=session, user=user, tenant=tenant)
+        with app.watch():
+            options: RunOptions = {"run_id": run_id, "session": session, "user": user, "tenant": tenant}
+            result = sync.run(solo.complete(input, options))
     except RunNotCompleted as stopped:
         result = stopped.result
     finish(app.caught_up(result, tenant), app.command, as_json)
@@ -64,11 +67,14 @@ def chat(
     partner = app.agent(agent)
     session = session or f"chat-{os.urandom(4).hex()}"
     complain(f"Talking with {partner.name} in session {session}. Ctrl-D ends the chat.")
+    context.with_resource(app.watch())
     while (text := _prompt("> ")) is not None:
         if not text.strip():
             continue
         try:
-            streamed = sync.run(_reply(partner, text, {"session": session, "user": user, "tenant": tenant}))
+            streamed = sync.run(
+                _reply(app.solo(partner), text, {"session": session, "user": user, "tenant": tenant})
+            )
             result = app.caught_up(streamed, tenant)
             while result.status == "waiting" and (decided := _consult(app, result, tenant)):
                 result = decided
@@ -86,10 +92,10 @@ def _prompt(text: str) -> str | None:
         return None
 
 
-async def _reply(agent: Agent, text: str, options: RunOptions) -> RunResult:
+async def _reply(solo: Solo, text: str, options: RunOptions) -> RunResult:
     shown = ""
     try:
-        async for part in agent.stream(text, **options):
+        async for part in solo.parts(text, options):
             if isinstance(part, Token) and part.kind == "token":
                 shown += part.text
                 say(part.text, end="")

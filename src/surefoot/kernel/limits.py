@@ -24,3 +24,6 @@ class Limits(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
             check_number(f"Limits({name}=)", getattr(self, name), least=1)
+
+
+DEFAULT_LIMITS = Limits()

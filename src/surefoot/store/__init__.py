@@ -9,11 +9,13 @@ from surefoot.core.errors import ConfigError
 from surefoot.store.base import Store
 from surefoot.store.sqlite import SqliteStore
 
-__all__ = ["SqliteStore", "Store", "default_location", "store_at"]
+__all__ = ["DEFAULT_STORE", "SqliteStore", "Store", "default_location", "store_at"]
+
+DEFAULT_STORE = ".surefoot/state.db"
 
 
 def default_location() -> str:
-    return os.environ.get("SUREFOOT_STORE") or ".surefoot/state.db"
+    return os.environ.get("SUREFOOT_STORE") or DEFAULT_STORE
 
 
 def store_at(location: str | os.PathLike[str]) -> SqliteStore:

@@ -9,6 +9,7 @@ from surefoot.tools.context import ToolContext
 from surefoot.tools.contract import Contract
 from surefoot.tools.credentials import Env, SecretFile
 from surefoot.tools.function import tool
+from surefoot.tools.lookup import Lookup
 from surefoot.tools.policy import Breaker, Fallback, Health, Throttle
 from surefoot.tools.result import ToolResult
 from surefoot.tools.tool import Tool
@@ -47,6 +48,7 @@ __all__ = [
     "Env",
     "Fallback",
     "Health",
+    "Lookup",
     "OAuth2",
     "SecretFile",
     "Throttle",

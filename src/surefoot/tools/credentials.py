@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import os
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -134,6 +135,14 @@ def as_credential(secret: Secret) -> Credential:
         return Provider(secret)
     hint = "Give text, Env(…), SecretFile(…), OAuth2(…), or a function that takes the ToolContext."
     raise ConfigError(f"A value of type {type(secret).__name__} is not a credential.", hint=hint)
+
+
+async def check_present(secrets: Iterable[Secret]) -> None:
+    """Raise for a missing credential, among those that do not depend on the caller."""
+    for credential in map(as_credential, secrets):
+        if not isinstance(credential, Provider):
+            with contextlib.suppress(Rejected):
+                await credential.get(ToolContext())
 
 
 async def with_secrets(

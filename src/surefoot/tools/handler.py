@@ -26,6 +26,9 @@ class Source:
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         raise NotImplementedError
 
+    async def check(self) -> None:
+        """Raise if calls are bound to fail, as far as that can be known without making one."""
+
     async def __call__(self, /, **arguments: Any) -> Any:
         context = arguments.pop(_CONTEXT, _NO_CONTEXT)
         return await self.call(arguments, context)

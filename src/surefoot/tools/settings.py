@@ -17,7 +17,7 @@ Key = str | Sequence[str] | Callable[..., Any]
 
 
 class ToolOptions(TypedDict, total=False):
-    """`Settings` as keywords, with the output contract."""
+    """`Settings` as keywords, with the output contract and the reconcile hook."""
 
     effect: Effect
     output_schema: dict[str, Any] | Contract | None
@@ -25,6 +25,7 @@ class ToolOptions(TypedDict, total=False):
     approval: bool
     timeout: float
     settle: float
+    reconcile: Callable[..., Any] | None
     retry: Retry
     retryable_errors: Sequence[str | int | type[Exception]] | None
     breaker: Breaker | None

@@ -15,6 +15,7 @@ from surefoot.tools.context import ToolContext
 from surefoot.tools.contract import Contract
 from surefoot.tools.handler import Handler
 from surefoot.tools.keys import check_fields, key_function
+from surefoot.tools.lookup import Lookup
 from surefoot.tools.settings import Settings, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,7 +57,7 @@ class Tool(Settings):
         self.group = ""
         self.output: Contract | None = None
         self.reconciler: Handler | None = None
-        self._hook: Callable[..., Any] | None = None
+        self.hook: Callable[..., Any] | None = None
         own = {"name": name, "description": description, "input_schema": input_schema, "run": run}
         self._set({**own, **options})
 
@@ -77,7 +78,7 @@ class Tool(Settings):
                 elif option == "output_schema":
                     self.output = None if value is None else _contract(value)
                 else:
-                    setattr(self, option, value)
+                    setattr(self, "hook" if option == "reconcile" else option, value)
             if not (isinstance(self.name, str) and self.name):
                 raise ConfigError("It has no name.", hint="Give it one.")
             self.check()
@@ -85,7 +86,7 @@ class Tool(Settings):
             self.key_of = None if self.key is None else key_function(self.key, self.input_schema)
             if self.kind == "function" and ("run" in changes or "credentials" in changes):
                 self.handler = Handler(self.run).given(self.credentials)
-                self.reconciler = Handler(self._hook).given(self.credentials) if self._hook else None
+            self.reconciler = self._checked_hook(self.hook) if self.hook else None
 
     def _check_against_contracts(self) -> None:
         if self.cleanup:
@@ -107,20 +108,25 @@ class Tool(Settings):
 
     def reconcile(self, function: F) -> F:
         """Name the function that finds out if a call in doubt happened: it returns the result, or None."""
-        with naming(f"The reconcile hook of {self.name!r}"):
-            handler = Handler(function)
+        self._set({"reconcile": function})
+        return function
+
+    def _checked_hook(self, hook: Callable[..., Any]) -> Handler:
+        with naming("Its reconcile hook"):
+            handler = Handler(hook)
             arguments = dict.fromkeys(self.input_schema.get("properties", ()))
             try:
-                if arguments:  # found now, and not after the first crash
-                    inspect.signature(function).bind(**handler.keywords(arguments, ToolContext()))
+                if isinstance(hook, Lookup):
+                    if self.effect != "read":  # a group's hook is given to its reads too
+                        hook.check_against(self.input_schema)
+                elif arguments:  # found now, and not after the first crash
+                    inspect.signature(hook).bind(**handler.keywords(arguments, ToolContext()))
             except TypeError as error:
                 raise ConfigError(
                     f"It cannot take the call's arguments: {error}.",
                     hint="Give it the same parameters as the tool.",
                 ) from None
-        self._hook = function
-        self.reconciler = handler.given(self.credentials)
-        return function
+        return handler.given(self.credentials)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function itself, as a unit test would: no contract and no journal."""

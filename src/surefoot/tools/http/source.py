@@ -20,7 +20,7 @@ from surefoot.core.errors import (
 )
 from surefoot.core.policy import check_number
 from surefoot.tools.context import ToolContext
-from surefoot.tools.credentials import Secret, patience, with_secrets
+from surefoot.tools.credentials import Secret, check_present, patience, with_secrets
 from surefoot.tools.handler import Source
 from surefoot.tools.http import adapters
 from surefoot.tools.http.auth import ApiKey, Auth, set_header
@@ -75,6 +75,9 @@ class HttpSource(Source):
         self._adapter = response
         self._idempotency_header = idempotency_header
         self._max_bytes = max_bytes
+
+    async def check(self) -> None:
+        await check_present(self._credentials.values())
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         from surefoot.tools.http import client
