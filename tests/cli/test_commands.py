@@ -1,10 +1,7 @@
 import contextlib
-import json
 import os
 import pty
 import sqlite3
-import subprocess
-import sys
 
 import pytest
 
@@ -39,17 +36,9 @@ desk = Agent("support", model=ScriptedModel(model), tools=[gated, crash, ask_per
 """
 
 
-@pytest.fixture
-def surefoot(tmp_path):
+@pytest.fixture(autouse=True)
+def module(tmp_path):
     (tmp_path / "app.py").write_text(APP)
-
-    def run(*arguments, status=0, **options):
-        command = [sys.executable, "-P", "-m", "surefoot", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", **options)
-        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
-        return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
-
-    return run
 
 
 def test_the_demo_is_really_killed_and_pays_each_refund_once(surefoot):

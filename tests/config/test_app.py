@@ -16,7 +16,10 @@ def test_settings_become_those_of_the_python_api(load):
         store: data/state.db
         limits: {result_bytes: 1000}
         agents:
-          desk: {model: ["openai:a", {name: "anthropic:b", max_tokens: 9}], budget: {turns: 3}, tools: ["tag:money", clerk, ask_person]}
+          desk:
+            model: ["openai:a", {name: "anthropic:b", max_tokens: 9}]
+            budget: {turns: 3}
+            tools: ["tag:money", clerk, ask_person]
           clerk: {model: "openai:a", tools: ["o*", order], description: Looks things up.}
         tools:
           order: {python: "shop:order", breaker: false}
@@ -34,13 +37,21 @@ def test_settings_become_those_of_the_python_api(load):
     """)
     order, refund = app.tools.values()
     assert (app.store, app.limits.result_bytes) == (str(app.path.parent / "data/state.db"), 1000)
-    assert (order.effect, order.timeout, order.breaker, order.description) == ("read", 7, None, "Look up an order.")
+    assert (order.effect, order.timeout, order.breaker, order.description) == (
+        "read",
+        7,
+        None,
+        "Look up an order.",
+    )
     assert (refund.effect, refund.approval, refund.settle, refund.cost) == ("write", True, 1.5, 0.5)
     assert (refund.retry, refund.breaker) == (Retry(attempts=2, backoff=1), Breaker(seconds=2))
     assert (refund.throttle.calls, refund.throttle.per, refund.throttle.at_once) == (5, 60, 2)
     assert (refund.retryable_errors, refund.key, refund.tags) == ([503], "number", ["money", "2027"])
     desk, clerk = app.agents["desk"], app.agents["clerk"]
-    assert [[tool.name for tool in agent.tools] for agent in (desk, clerk)] == [["refund", "clerk", "ask_person"], ["order"]]
+    assert [[tool.name for tool in agent.tools] for agent in (desk, clerk)] == [
+        ["refund", "clerk", "ask_person"],
+        ["order"],
+    ]
     assert [model.name for model in desk.definition.models] == ["openai:a", "anthropic:b"]
 
 
@@ -48,11 +59,13 @@ async def test_a_registry_files_paths_are_its_own(load, write, rt, monkeypatch):
     monkeypatch.setenv("WORD", "two words'; ls")
     write("import json, sys; print(json.dumps({'argv': sys.argv[1:]}))", "registry/argv.py")
     write(
-        """argv: {command: 'python argv.py ${WORD} "<${WORD}>"', effect: read, output_contract: "json:any"}""",
+        """argv: {command: 'python argv.py ${WORD} "<${WORD}>"', output_contract: "json:any"}""",
         "registry/tools.yaml",
     )
     app = load("tools: registry/tools.yaml\ncontracts: {any: {required: [argv]}}")
-    assert (await one_call(rt, app.tools["argv"])).call.result == {"argv": ["two words'; ls", "<two words'; ls>"]}
+    assert (await one_call(rt, app.tools["argv"])).call.result == {
+        "argv": ["two words'; ls", "<two words'; ls>"]
+    }
 
 
 async def test_an_http_write_is_reconciled_by_the_read_that_it_names(load, write, rt):
@@ -96,9 +109,15 @@ async def test_a_failing_probe_sends_calls_to_the_fallback(load, rt, health):
 
 async def test_an_api_is_a_group_whose_members_can_be_overridden_and_linked(load, write, rt):
     number = [{"name": "number", "in": "path", "required": True, "schema": {"type": "string"}}]
-    operations = {"get": {"operationId": "order"}, "put": {"operationId": "pay"}, "delete": {"operationId": "drop"}}
+    operations = {
+        "get": {"operationId": "order"},
+        "put": {"operationId": "pay"},
+        "delete": {"operationId": "drop"},
+    }
     paths = {"/orders/{number}": {"parameters": number, **operations}}
-    write(json.dumps({"openapi": "3.0.3", "info": {"title": "t", "version": "1"}, "paths": paths}), "crm.json")
+    write(
+        json.dumps({"openapi": "3.0.3", "info": {"title": "t", "version": "1"}, "paths": paths}), "crm.json"
+    )
     async with api([503, {"paid": True}]) as server:
         app = load(f"""
             agents: {{desk: {{model: {{python: "shop:model"}}, tools: [crm, order]}}}}
@@ -123,7 +142,11 @@ async def test_sql_and_isolated_python(load, rt, tmp_path):
     db.close()
     app = load("""
         tools:
-          city: {sql: "SELECT city FROM orders WHERE id = :id", database: shop.db, parameters: {id: integer}, effect: read}
+          city:
+            sql: SELECT city FROM orders WHERE id = :id
+            database: shop.db
+            parameters: {id: integer}
+            effect: read
           order: {python: "shop:order", isolated: true}
     """)
     assert (await one_call(rt, app.tools["city"], {"id": 7})).call.result["rows"] == [{"city": "北京"}]
@@ -165,4 +188,4 @@ async def test_a_models_settings_reach_its_server(load):
         app = load(f'agents: {{a: {{model: {{name: "openai:m", base_url: "{url}", temperature: 0.5}}}}}}')
         async with app.runtime() as rt:
             assert (await rt.run("a", "hi")).output == "Hello."
-    assert server.requests[0].body["temperature"] == 0.5
+    assert server.requests[0].json["temperature"] == 0.5

@@ -50,12 +50,16 @@ async def test_calls_go_on_through_many_reloads(load, write):
 
             churning, outputs = asyncio.create_task(asyncio.to_thread(churn)), []
             while not churning.done():
-                outputs += [r.output for r in await asyncio.gather(*(rt.run("desk", "pay") for _ in range(5)))]
+                outputs += [
+                    r.output for r in await asyncio.gather(*(rt.run("desk", "pay") for _ in range(5)))
+                ]
             await churning
     assert outputs == ["ok"] * len(server.requests)
 
 
-@pytest.mark.parametrize("bad", ["tools: [", "", "tools: {t: {python: 'shop:order', input_schema: {type: 5}}}", None])
+@pytest.mark.parametrize(
+    "bad", ["tools: [", "", "tools: {t: {python: 'shop:order', input_schema: {type: 5}}}", None]
+)
 async def test_a_bad_reload_keeps_the_old_set_and_a_good_one_then_works(load, write, caplog, bad):
     app = load(APP.format(name="old", url="http://127.0.0.1"))
     async with app.runtime() as rt:

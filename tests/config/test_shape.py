@@ -87,7 +87,10 @@ def test_a_mistake_gets_its_file_place_and_fix(load, entry, words):
         ("agents: {a: {}}", "needs 'model'"),
         ("agents: {a: {model: gpt-4o}}", "yaml:1:10: .*provider"),
         ("agents: {a: {model: 'openai:x', tools: [b]}, b: {model: 'openai:x', tools: [a]}}", "a → b → a"),
-        ("agents: {a: {model: 'openai:x', tools: [ordr]}}\ntools: {order: {python: 'shop:order'}}", "1:41: .*\n.*'order'"),
+        (
+            "agents: {a: {model: 'openai:x', tools: [ordr]}}\ntools: {order: {python: 'shop:order'}}",
+            "1:41: .*\n.*'order'",
+        ),
         ("tools: {t: {python: 'shop:ordr'}}", "Did you mean 'order'"),
         ("tools: {t: {python: 'no_such_module:f'}}", "cannot be imported"),
         ("tools: {t: }", "must be a mapping"),
@@ -108,7 +111,10 @@ def test_all_the_mistakes_of_shape_come_at_once(load):
 def test_variables_fill_in_text_and_numbers_and_never_become_yaml(load, monkeypatch):
     monkeypatch.setenv("WORDS", "a: ${MS} # b")
     monkeypatch.setenv("MS", "250")
-    text = 'tools: {t: {python: "shop:order", timeout_ms: "${MS}", description: "${WORDS}|${NO:-c}|$${D}|${e.f}"}}'
+    words = "${WORDS}|${NO:-c}|$${D}|${e.f}"
+    text = 'tools: {t: {python: "shop:order", timeout_ms: "${MS}", description: "WORDS"}}'.replace(
+        "WORDS", words
+    )
     tool = load(text).tools["t"]
     assert (tool.timeout, tool.description) == (0.25, "a: ${MS} # b|c|${D}|${e.f}")
 
@@ -123,5 +129,7 @@ def test_an_error_does_not_show_a_variables_value(load, monkeypatch):
 def test_the_published_schema_is_valid_and_judges_a_file_alone():
     schema = json.loads(SCHEMA_FILE.read_text("utf-8"))
     jsonschema_rs.meta.validate(schema)
-    assert jsonschema_rs.is_valid(schema, {"tools": {"crm": {"openapi": "crm.yaml", "base_url": "${CRM_URL}"}}})
+    assert jsonschema_rs.is_valid(
+        schema, {"tools": {"crm": {"openapi": "crm.yaml", "base_url": "${CRM_URL}"}}}
+    )
     assert not jsonschema_rs.is_valid(schema, {"tools": {"crm": {"opnapi": "crm.yaml"}}})

@@ -114,9 +114,21 @@ async def test_listing_an_error_never_repeats_a_write(rt):
 @pytest.mark.parametrize(
     ("answer", "adapter", "value"),
     [
-        (reply(body='\ufeff{"a": "中"}'.encode(), content_type="application/problem+json"), "auto", {"a": "中"}),
-        (reply(text='{"n": 0.12345678901234567891}', content_type="text/plain"), "json", {"n": "0.12345678901234567891"}),
-        (reply(text='<a id="1"><b>中</b></a>', content_type="text/xml", charset="gbk"), "auto", {"a": {"@id": "1", "b": "中"}}),
+        (
+            reply(body='\ufeff{"a": "中"}'.encode(), content_type="application/problem+json"),
+            "auto",
+            {"a": "中"},
+        ),
+        (
+            reply(text='{"n": 0.12345678901234567891}', content_type="text/plain"),
+            "json",
+            {"n": "0.12345678901234567891"},
+        ),
+        (
+            reply(text='<a id="1"><b>中</b></a>', content_type="text/xml", charset="gbk"),
+            "auto",
+            {"a": {"@id": "1", "b": "中"}},
+        ),
         (reply(text="你好", charset="gbk"), "auto", "你好"),
         (reply(text="{}", content_type="application/json"), "text", "{}"),
         (reply(204), "auto", None),
