@@ -127,8 +127,12 @@ def features(rounds):
     subprocess.run([sys.executable, "-m", "benchmarks.features"], check=True)
 
 
+def bus(rounds):
+    subprocess.run([sys.executable, "-m", "benchmarks.bus"], check=True)
+
+
 MEASURES = {
-    function.__name__: function for function in (sequential, concurrent, long, cold, recovery, features)
+    function.__name__: function for function in (sequential, concurrent, long, cold, recovery, features, bus)
 }
 
 if __name__ == "__main__":
