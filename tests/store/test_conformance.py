@@ -10,7 +10,18 @@ from surefoot.core import codec
 from surefoot.core.errors import LeaseLost
 from surefoot.core.signals import Decision, Resume, Stop
 from surefoot.store import SqliteStore
-from surefoot.store.base import Append, Blob, CallInfo, Item, Lease, NewRun, Record, Release, Wanted
+from surefoot.store.base import (
+    Append,
+    Blob,
+    CallInfo,
+    Item,
+    KeyHolder,
+    Lease,
+    NewRun,
+    Record,
+    Release,
+    Wanted,
+)
 
 ANY = Wanted(["agent"])
 STOP = Stop("cancelled", Failure("cancelled", "nul \0 and 文"))
@@ -263,3 +274,24 @@ async def test_calls_and_runs_are_listed(store):
     assert list(await store.calls("t", "r")) == [info]
     assert [run.run_id for run in await store.runs("t")] == ["later", "r"]
     assert [run.run_id for run in await store.runs("t", agent="agent", limit=1)] == ["r"]
+
+
+async def test_a_business_key_has_one_holder_and_its_changes_apply_in_order(store, other):
+    first, second = await started(store), await started(other, run="s")
+    await store.commit(Append(first, 1, keys=[("m1.1", "k"), ("m1.1", None), ("m1.1", "k")]))
+    await other.commit(Append(second, 1, keys=[("m1.1", "k"), ("m1.1", None)]))
+    holders = [await other.key_holder("t", "k")]
+    for change in (
+        {"opened": [item(kind="doubt")]},
+        {"calls": [CallInfo("r", "m1.1", "pay", "done", None, 1, 2)]},
+    ):
+        await store.commit(Append(first, 1, **change))
+        holders.append(await other.key_holder("t", "k"))
+    assert holders == [KeyHolder("r", "m1.1", state) for state in ("under_way", "in_doubt", "done")]
+    assert await other.key_holder("another", "k") is None
+
+
+async def test_the_last_good_result_is_the_latest_event_filed_under_its_address(store, other):
+    lease = await started(store)
+    await store.commit(Append(lease, 1, [record(2), record(3)], last_good=[("a", 2), ("a", 3)]))
+    assert (await other.last_good("t", "a"), await other.last_good("another", "a")) == (record(3), None)
