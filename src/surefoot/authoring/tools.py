@@ -1,0 +1,71 @@
+"""A tool as a subject of the rules."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from surefoot.authoring.subject import (
+    Example,
+    Mismatch,
+    Node,
+    Payload,
+    Subject,
+    inner_schemas,
+    mismatch,
+    own_examples,
+    says_nothing,
+)
+from surefoot.tools.openapi.references import Path
+from surefoot.tools.tool import Tool
+
+_RECONCILE = "Give it a `reconcile`, or declare its effect as read or idempotent if it is one."
+
+
+def subject_of(tool: Tool, place: str) -> Subject:
+    arguments = _payload("Its input", tool.input_schema)
+    takes_anything = tool.input_schema.keys() - {"title", "description"} <= {"type"}
+    arguments.lacks_schema = takes_anything
+    arguments.lacks_example &= bool(tool.input_schema.get("properties"))
+    result = _payload("Its output", tool.output_schema or {})
+    result.is_response = True
+    is_blind = tool.effect == "write" and tool.reconciler is None
+    return Subject(
+        label=tool.name,
+        place=lambda at: place,
+        id=tool.name,
+        description=tool.description,
+        tags=list(tool.tags),
+        payloads=[arguments, result],
+        reconcile_fix=_RECONCILE if is_blind else "",
+    )
+
+
+def _payload(what: str, schema: dict[str, Any]) -> Payload:
+    nodes: list[Node] = [(schema, ())]
+    for node, at in nodes:
+        nodes += [(inner, path) for inner, path in inner_schemas(node, at) if isinstance(inner, dict)]
+    examples = [
+        Example(value, path, partial(_mismatch, what, schema, at))
+        for node, at in nodes
+        for value, path in own_examples(node, at)
+    ]
+    lacks_schema, lacks_example = says_nothing(schema), not examples
+    return Payload(
+        what=what,
+        at=(),
+        lacks_schema=lacks_schema,
+        lacks_example=lacks_example,
+        examples=examples,
+        nodes=nodes,
+    )
+
+
+def _mismatch(what: str, whole: dict[str, Any], at: Path, value: Any) -> Mismatch | None:
+    """Check against one part of a schema, whose references still mean what they do in the whole."""
+    pointer = "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in at)
+    whole = {"$id": "urn:surefoot:whole", **whole}
+    part = {"$defs": {"whole": whole}, "$ref": f"{whole['$id'].rstrip('#')}#{quote(pointer)}"}
+    found = mismatch(lambda: part, value)
+    return found and found._replace(why=f"{found.why} (in {what.lower()}, at #{pointer})")
