@@ -274,3 +274,15 @@ async def test_stubs_of_published_documents_start_and_have_every_operation(tmp_p
                 method, path = operation["label"].split()
                 status, answer = await ask(method, re.sub(r"\{.*?\}", "1", path))
                 assert status in (400, 501, operation.get("example", {}).get("status")), (path, answer)
+
+
+async def test_paths_that_differ_only_in_a_parameters_schema_are_told_apart(tmp_path):
+    paths = {}
+    for name, schema in (("id", INTEGER), ("name", STRING)):
+        parameter = {"name": name, "in": "path", "schema": schema}
+        paths |= one_operation(f"/pets/{{{name}}}", parameters=[parameter])["paths"]
+    generate({"openapi": "3.0.0", "paths": paths}, tmp_path)
+    (tmp_path / "handlers.py").write_text(ECHO)
+    async with running(tmp_path) as ask:
+        assert await ask("POST", "/pets/7") == (200, {"id": 7, "body": None})
+        assert await ask("POST", "/pets/rex") == (200, {"name": "rex", "body": None})

@@ -231,3 +231,12 @@ def test_published_documents_are_linted_and_each_finding_is_placed_once():
         assert all(f.place.startswith(f"{file}:") and f.operation and f.fix for f in findings)
         errors = {finding.rule for finding in findings if finding.level == "error"}
         assert errors <= {"description-missing", "example-invalid"}
+
+
+def test_a_named_schema_that_tools_share_is_reported_once():
+    def tool_with(name, example):
+        schema = {"$ref": "#/$defs/Id", "$defs": {"Id": {"type": "object", "examples": [example]}}}
+        return Tool(name, TEXT, schema, print)
+
+    findings = lint_tools([tool_with("a", 1), tool_with("b", 1), tool_with("c", 2)], str)
+    assert [f.operation for f in findings if f.rule.startswith("example")] == ["a", "c"]

@@ -12,7 +12,7 @@ from surefoot.authoring.operations import subjects_of
 from surefoot.authoring.profiles import DUPLICATE_KEY, LEVELS, Profile, load_profile
 from surefoot.authoring.rules import RULES, Level, Scope
 from surefoot.authoring.subject import Subject
-from surefoot.authoring.tools import subject_of
+from surefoot.authoring.tools import Seen, subject_of
 from surefoot.tools.openapi.spec import Source, Spec, load
 from surefoot.tools.tool import Tool
 
@@ -51,7 +51,8 @@ def lint_tools(
     tools: Iterable[Tool], place: Callable[[Tool], str], profile: AnyProfile = "default"
 ) -> list[Finding]:
     """`place` says where a tool is defined. The kernel's own tools, such as `ask_person`, are passed over."""
-    subjects = [subject_of(tool, place(tool)) for tool in dict.fromkeys(tools) if tool.kind == "function"]
+    seen: Seen = {}
+    subjects = [subject_of(t, place(t), seen) for t in dict.fromkeys(tools) if t.kind == "function"]
     return _lint(subjects, load_profile(profile))
 
 

@@ -54,7 +54,7 @@ class _Subjects:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.refused = _refused(spec)
-        self.bad_references: list[Fault] = []
+        self.bad_references: list[Fault] = []  # of the operation at hand; `walk` adds to it
         self.by_name = {operation.name: operation for operation in spec.operations}
         self.walked: dict[Use, set[Path]] = {"request": set(), "response": set()}
 

@@ -104,7 +104,7 @@ def _response_union(subject: Subject, scope: Scope) -> Faults:
     for node, at in nodes:
         for key in ("anyOf", "oneOf"):
             if (shapes := sum(map(_is_a_shape, listed(node.get(key))))) > 1:
-                message = f"The response can take {shapes} shapes here ({key})."
+                message = f"The response can take {shapes} shapes at {'/'.join(map(str, (*at[-3:], key)))}."
                 yield Fault((*at, key), message, "Return one shape, with optional fields if need be.")
 
 

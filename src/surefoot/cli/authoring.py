@@ -18,9 +18,7 @@ def lint(
     context: typer.Context,
     sources: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[FILE_OR_URL]...", help="OpenAPI documents or apps. Default: this app's tools."
-        ),
+        typer.Argument(metavar="FILE_OR_URL", help="OpenAPI documents or apps. Default: this app's tools."),
     ] = None,
     profile: Annotated[str, typer.Option(help="minimal, default, strict, or a YAML file.")] = "default",
     fail_on: Annotated[

@@ -49,6 +49,10 @@ class Reader:
         if self.errors:
             raise Problem(400, "; ".join(dict.fromkeys(self.errors)))
 
+    def fits(self, path: Pairs) -> bool:
+        self.values([p for p in self.call.operation["parameters"] if p["in"] == "path"], path, "path")
+        return not self.errors
+
     def values(self, expected: list[Any], pairs: Pairs, location: str) -> tuple[dict[str, Any], set[str]]:
         values, used, names = {}, set(), {parameter["name"] for parameter in expected}
         for parameter in expected:

@@ -48,16 +48,18 @@ class Server:
         # Only what could pass for a separator stays encoded until the parameters are split.
         pieces = re.split(r"(?i)(%2[5CEF]|%3[BD])", request.rel_url.raw_path)
         path = "".join(piece if index % 2 else unquote(piece) for index, piece in enumerate(pieces))
-        allowed = set()
-        for tried in (path, path.removeprefix(self.contract["base_path"])):
-            for pattern, operation in self.routes:
-                if found := pattern.fullmatch(tried):
-                    if operation["method"] == request.method:
-                        return operation, list(
-                            dict(zip(operation["slots"], found.groups(), strict=True)).items()
-                        )
-                    allowed.add(operation["method"])
-        if allowed:
+        found = [
+            (operation, list(dict(zip(operation["slots"], match.groups(), strict=True)).items()))
+            for tried in dict.fromkeys([path, path.removeprefix(self.contract["base_path"])])
+            for pattern, operation in self.routes
+            if (match := pattern.fullmatch(tried))
+        ]
+        if own := [route for route in found if route[0]["method"] == request.method]:
+            # Documents do tell /orders/{uuid} from /orders/{number} by the parameter's schema alone.
+            twins = [route for route in own if route[0]["pattern"] == own[0][0]["pattern"]]
+            fitting = (r for r in twins if Reader(self.requests, Call(r[0], request)).fits(r[1]))
+            return next(fitting, own[0])
+        if allowed := {operation["method"] for operation, _ in found}:
             methods = ", ".join(sorted(allowed))
             raise Problem(405, f"This path takes {methods}.", {"Allow": methods})
         raise Problem(404, "The document has no such path.")
