@@ -19,9 +19,11 @@ def shown_url(url: str) -> str:
 
 def fetch(url: str, seconds: float, max_bytes: int) -> bytes:
     name = shown_url(url)
+    thread = ThreadPoolExecutor(1)  # the caller's own thread may be running a loop
+    fetching = thread.submit(asyncio.run, _fetch(url, seconds, max_bytes))
+    thread.shutdown(wait=False)
     try:
-        with ThreadPoolExecutor(1) as thread:  # the caller's own thread may be running a loop
-            return thread.submit(asyncio.run, _fetch(url, seconds, max_bytes)).result()
+        return fetching.result(seconds)  # a name look-up that hangs cannot be cancelled
     except TimeoutError:
         cause = f"It took more than {seconds:g} s."
     except BadResult:

@@ -14,6 +14,7 @@ import jsonschema_rs
 
 from surefoot.core import codec
 from surefoot.core.errors import InvalidValue
+from surefoot.tools.openapi.operation import is_json
 from surefoot.tools.openapi.references import is_set, listed, mapping, text
 
 Schema = dict[str, Any]
@@ -51,7 +52,8 @@ def types_of(node: Schema) -> list[str]:
 def is_file(node: Schema) -> bool:
     if node.get("type") == "file":
         return True
-    is_raw = "contentMediaType" in node and "contentEncoding" not in node
+    media_type = text(node.get("contentMediaType"))
+    is_raw = bool(media_type) and not is_json(media_type) and "contentEncoding" not in node
     is_binary = is_raw or "binary" in (node.get("format"), node.get("contentEncoding"))
     return is_binary and set(types_of(node)) <= {"string", "null"}
 
@@ -69,7 +71,7 @@ def _number(value: Any) -> Any:
 
 
 def _count(value: Any) -> int | None:
-    value = _number(value)
+    value = value if type(value) is int else _number(value)
     return int(value) if value is not None and 0 <= value < 2**63 else None
 
 

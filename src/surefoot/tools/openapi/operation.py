@@ -9,19 +9,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from surefoot.core.messages import bare_type
 from surefoot.tools.openapi.references import Path, Unusable
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
 JSON = "application/json"
 
-
-def essence(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
+essence = bare_type
 
 
 def is_json(media_type: str) -> bool:
-    return essence(media_type).endswith(("/json", "+json"))
+    return bare_type(media_type).endswith(("/json", "+json"))
 
 
 @dataclass(kw_only=True)

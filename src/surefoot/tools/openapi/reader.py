@@ -74,11 +74,9 @@ class Reader:
         servers = listed(node.get("servers") or item.get("servers") or self._root.get("servers"))
         if not servers:
             return swagger.server_of(node, self._root)
-        url = text(mapping(servers[0]).get("url", servers[0]))
-        for name, variable in mapping(mapping(servers[0]).get("variables")).items():
-            values = [*listed(mapping(variable).get("default")), *listed(mapping(variable).get("enum"))]
-            url = url.replace(f"{{{name}}}", text(values[0])) if values else url
-        return url
+        first, *others = map(_server_url, servers)
+        secure = first.replace("http://", "https://", 1)
+        return secure if secure in others else first
 
     def _read_request(self, operation: Operation, item: dict[str, Any], item_at: Path) -> None:
         found: dict[tuple[str, str], Parameter] = {}
@@ -169,6 +167,14 @@ class Reader:
             except Unusable as problem:
                 response.problem = problem
             yield response
+
+
+def _server_url(server: Any) -> str:
+    url = text(mapping(server).get("url", server))
+    for name, variable in mapping(mapping(server).get("variables")).items():
+        values = [*listed(mapping(variable).get("default")), *listed(mapping(variable).get("enum"))]
+        url = url.replace(f"{{{name}}}", text(values[0])) if values else url
+    return url
 
 
 def _requirement(entry: Any) -> dict[str, list[str]]:

@@ -103,8 +103,8 @@ class References:
             node, at = waiting.pop()
             if isinstance(node, dict):
                 names = [text(node.get("$id")), f"#{text(node.get('$anchor'))}"]
-                if at[-2:-1] in (("$defs",), ("definitions",)):
-                    names.append("#/{}/{}".format(*at[-2:]))
+                if (pointer := "#/" + "/".join(map(str, at[-2:]))).startswith(("#/$defs/", "#/definitions/")):
+                    names.append(pointer)
                 for name in names:
                     if name.strip("#") and all(node != other for other, _ in named.get(name, ())):
                         named.setdefault(name, []).append((node, at))

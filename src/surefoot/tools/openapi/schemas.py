@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from surefoot.core.codec import MAX_DEPTH
-from surefoot.tools.openapi.keywords import Schema, compiles, is_file, names_in, plain_keywords
+from surefoot.core.errors import InvalidValue
+from surefoot.tools.contract_refs import Step, check_chains, subschemas
+from surefoot.tools.openapi.keywords import Schema, compiles, is_file, names_in, plain_keywords, types_of
 from surefoot.tools.openapi.references import (
     Path,
     References,
@@ -19,16 +21,10 @@ from surefoot.tools.openapi.references import (
     reference_of,
     text,
 )
+from surefoot.tools.openapi.uploads import file_schema
 
 Use = Literal["request", "upload", "response"]
 """An upload is a request in which a binary string is a file."""
-
-FILE: Schema = {
-    "type": ["string", "object"],
-    "description": "A file: its text, or an object with its content as `text` or `base64`.",
-    "properties": {name: {"type": "string"} for name in ("text", "base64", "filename", "media_type")},
-    "additionalProperties": False,
-}
 
 _DEFS = "#/$defs/"
 _CHOICES = ("oneOf", "anyOf")
@@ -45,6 +41,8 @@ _HOLDERS = frozenset(
     ("allOf", *_CHOICES, *_IN_PLACE, *_INNER, "prefixItems", "patternProperties", "dependentSchemas")
 )
 _BESIDE_REF = ("description", "default", "deprecated", "nullable", "x-nullable")
+_PLAIN = frozenset(("type", "description", "format", "enum", "example", "maxLength", "nullable"))
+_IMPLIES = {"properties": "object", "items": "array"}
 _NOTES = ("title", "description", "default", "examples", "deprecated")
 
 
@@ -68,7 +66,7 @@ class Schemas:
         self._names: dict[Path, str] = {}
         self._definitions: dict[str, _Definition] = {}
         self._hidden_by_ref: dict[str, frozenset[str]] = {}
-        self._loop_free: set[str] = set()
+        self._chains: dict[str, int] = {}
 
     def convert(self, node: Any, needs: dict[str, None]) -> Schema:
         """The schema without its `$defs`, whose names are added to `needs`. Raises `Unusable`."""
@@ -83,14 +81,19 @@ class Schemas:
     def check(self, needs: Iterable[str]) -> None:
         """Raise `Unusable` unless all that these names lead to can be converted."""
         reached = list(self._reach(needs, skip_sound=True))
-        for name in reached:
-            self._check_loops(name, ())
+        try:
+            check_chains(reached, lambda name: _refs_in_place(self._definitions[name].schema), self._chains)
+        except InvalidValue as error:
+            raise Unusable(error.message, hint=error.hint) from None
         for name in reached:
             self._definitions[name].is_sound = True
 
-    def bundle(self, schema: Schema, needs: Iterable[str]) -> Schema:
+    def definitions(self, needs: Iterable[str]) -> dict[str, Any]:
         self.check(needs)
-        definitions = {name: self._definitions[name].schema for name in self._reach(needs)}
+        return {name: self._definitions[name].schema for name in self._reach(needs)}
+
+    def bundle(self, schema: Schema, needs: Iterable[str]) -> Schema:
+        definitions = self.definitions(needs)
         return {**schema, "$defs": definitions} if definitions else schema
 
     def _reach(self, needs: Iterable[str], skip_sound: bool = False) -> Iterator[str]:
@@ -104,19 +107,12 @@ class Schemas:
             waiting += fresh
             yield name
 
-    def _check_loops(self, name: str, trail: tuple[str, ...]) -> None:
-        if name in self._loop_free:
-            return
-        if name in trail or len(trail) > MAX_DEPTH // 2:
-            raise Unusable(f"The schema {name!r} is defined as itself.", hint="Break its loop of $refs.")
-        for other in _refs_in_place(self._definitions[name].schema):
-            self._check_loops(other, (*trail, name))
-        self._loop_free.add(name)
-
     def _name(self, ref: str) -> str:
         node, path = self._references.lookup(ref)
         if path not in self._names:
             name = stem = re.sub(r"[^A-Za-z0-9_.-]+", "_", str(path[-1])).strip("_") or "schema"
+            if self._use == "upload":  # it shares `$defs` with the parameters
+                name = stem = f"form-{stem}"
             while name in self._definitions:
                 name = f"{stem}_{len(self._definitions)}" if name == stem else name + "_"
             self._names[path], self._definitions[name] = name, _Definition(path, node)
@@ -143,13 +139,20 @@ class Schemas:
             raise Unusable(
                 f"A schema is nested past {MAX_DEPTH} levels, or is made of itself.", hint="Flatten it."
             )
+        if _PLAIN.issuperset(node) and self._use != "upload":  # most are, in a document of any size
+            return _or_null(plain_keywords(node)) if is_set(node.get("nullable")) else plain_keywords(node)
         if "$dynamicRef" in node:
             raise Unusable("A schema uses $dynamicRef, which cannot be moved.", hint="Use $ref.")
         ref = reference_of(node)
+        if ref is not None and len(node) == 1:
+            return self._reference(ref, owner, depth, hidden)
         if ref is not None and not self._siblings_apply:
             node = {key: node[key] for key in _BESIDE_REF if key in node}
         if self._use == "upload" and is_file(node):
-            return FILE | {"description": f"{text(node.get('description'))} {FILE['description']}".strip()}
+            return file_schema(text(node.get("description")))
+        if "allOf" in node:
+            node = self._opened(node, owner)
+            ref = reference_of(node)
         is_nullable = is_set(node.get("nullable")) or is_set(node.get("x-nullable"))
         depth += 2 * is_nullable
         schema = plain_keywords(node)
@@ -163,6 +166,25 @@ class Schemas:
             is_bare = reference_of(target) is not None and len(target) == 1
             schema |= target if is_bare else {"allOf": [target, *schema.get("allOf", ())]}
         return _or_null(schema) if is_nullable else schema
+
+    def _opened(self, node: Schema, owner: _Definition) -> Schema:
+        """Generators close a parent and then extend it, which to the letter forbids the child's fields."""
+        parts = self.parts(node)
+        names = [mapping(part.get("properties")).keys() for part in parts]
+        closed = [
+            own for part, own in zip(parts, names, strict=True) if part.get("additionalProperties") is False
+        ]
+        if all(other <= own for own in closed for other in names):
+            return node
+        first, *rest = (
+            {
+                k: v
+                for k, v in part.items()
+                if k not in ("allOf", "$ref") and (k, v) != ("additionalProperties", False)
+            }
+            for part in parts
+        )
+        return first | {"allOf": [self._without_children(part, owner) or part for part in rest if part]}
 
     def _reference(self, ref: str, owner: _Definition, depth: int, hidden: frozenset[str]) -> Any:
         target = self._references.lookup(ref)[0]
@@ -220,19 +242,23 @@ class Schemas:
         for key in _CHOICES:
             if branches := listed(node.get(key)):
                 schema[key] = [self._branch(branch, node, owner, depth + 2, hidden) for branch in branches]
-        if "oneOf" in schema and "anyOf" not in schema and _discriminator(node):
-            schema["anyOf"] = schema.pop("oneOf")  # the discriminator chooses, so the branches may overlap
+        # Branches may overlap where a discriminator chooses, or where text may stand for a file.
+        has_file = self._use == "upload" and any(is_file(mapping(b)) for b in listed(node.get("oneOf")))
+        if "oneOf" in schema and "anyOf" not in schema and (has_file or _discriminator(node)):
+            schema["anyOf"] = schema.pop("oneOf")
         return schema
 
     def _as_parent(self, part: Any, child: _Definition) -> Any:
-        """A parent that lists its children as its choices would make a loop with each of them."""
-        if (ref := reference_of(part)) is None:
-            return part
-        parent = mapping(self._references.lookup(ref)[0])
+        ref = reference_of(part)
+        cut = None if ref is None else self._without_children(mapping(self._references.lookup(ref)[0]), child)
+        return part if cut is None else cut
+
+    def _without_children(self, parent: Schema, child: _Definition) -> Schema | None:
+        """A parent that lists this child among its choices would make a loop with it."""
         choices = [reference_of(branch) for key in _CHOICES for branch in listed(parent.get(key))]
         if any(choice and self._references.lookup(choice)[1] == child.path for choice in choices):
             return {key: value for key, value in parent.items() if key not in _CHOICES}
-        return part
+        return None
 
     def _branch(
         self, branch: Any, node: Schema, owner: _Definition, depth: int, hidden: frozenset[str]
@@ -267,6 +293,23 @@ class Schemas:
                     seen.add(id(other))
                     parts.append(other)
         return parts
+
+    def shapes(self, node: Any) -> list[Schema]:
+        """`parts`, with every choice."""
+        return self.parts(node, ("allOf", *_CHOICES))
+
+    def types(self, node: Any) -> set[str]:
+        """The types but null that a schema as written names or implies."""
+        shapes = self.shapes(node)
+        implied = {kind for key, kind in _IMPLIES.items() if any(key in shape for shape in shapes)}
+        return {kind for shape in shapes for kind in types_of(shape)} - {"null"} or implied
+
+    def properties(self, node: Any) -> dict[str, Any]:
+        """As written, with those of the schemas that it extends first."""
+        shapes = self.shapes(node)
+        return {
+            n: s for shape in (*shapes[1:], *shapes[:1]) for n, s in mapping(shape.get("properties")).items()
+        }
 
     def _mentioned(self, node: Any) -> set[str]:
         parts = self.parts(node)
@@ -309,10 +352,9 @@ def _or_null(schema: Schema) -> Schema:
     return schema
 
 
-def _refs_in_place(schema: Any) -> Iterator[str]:
+def _refs_in_place(schema: Any, level: int = 1) -> Iterator[Step]:
     if isinstance(schema, dict):
         if "$ref" in schema:
-            yield schema["$ref"].removeprefix(_DEFS)
-        inner = [entry for key in ("allOf", *_CHOICES, *_IN_PLACE) for entry in listed(schema.get(key))]
-        for entry in (*inner, *schema.get("dependentSchemas", {}).values()):
-            yield from _refs_in_place(entry)
+            yield schema["$ref"].removeprefix(_DEFS), level
+        for entry in subschemas(schema):
+            yield from _refs_in_place(entry, level + 1)

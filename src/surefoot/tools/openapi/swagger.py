@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from surefoot.tools.openapi.operation import FORM, JSON, MULTIPART, Body, Media, Parameter, essence
+from surefoot.core.messages import bare_type
+from surefoot.tools.openapi.operation import FORM, JSON, MULTIPART, Body, Media, Parameter
 from surefoot.tools.openapi.references import Path, Unusable, listed, mapping, text
 
 _STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
@@ -55,7 +56,7 @@ def body_of(parameters: list[Parameter], consumes: list[str]) -> Body | None:
 def _form(fields: list[Parameter], consumes: list[str]) -> Body:
     shapes = [mapping(mapping(field.schema).get("items") or field.schema) for field in fields]
     has_file = any(shape.get("type") == "file" or shape.get("format") == "binary" for shape in shapes)
-    offered = {essence(entry) for entry in consumes}
+    offered = {bare_type(entry) for entry in consumes}
     kind = MULTIPART if has_file or (MULTIPART in offered and FORM not in offered) else FORM
     required = [field.name for field in fields if field.required]
     properties = {f.name: mapping(f.schema) | {"description": f.description} for f in fields}
