@@ -93,6 +93,7 @@ CASES = {
     ),
     "unquoted text": (V30, STRING | {"enum": [1, True]}, ["1", "true"], [1]),
     "unknown type": (V30, fields(["a"], a={"type": "DateTime"}, b=None), [{"a": 1, "b": 2}], [{}]),
+    "enum on the list": (V30, {"type": "array", "enum": ["a"], "items": STRING}, [["a"]], [["b"], "a"]),
     "tuple": (V30, {"items": [STRING, INTEGER]}, [["a", 1]], [[1]]),
     "fields named as keywords": (
         V31,

@@ -117,7 +117,7 @@ async def test_a_cookie_cannot_add_another(api):
             "/a?action=list&id=7",
         ),
         ("/a?id={id}", [parameter("id", "query", INTEGER, style="matrix")], "/a?id=7"),
-        ("/a{?id}", [None, parameter("id", "Query", INTEGER)], "/a?id=7"),
+        ("/a{?id}", [None, parameter("", "query"), parameter("id", "Query", INTEGER)], "/a?id=7"),
     ],
 )
 async def test_paths_as_documents_really_write_them(api, path, parameters, target):

@@ -58,6 +58,12 @@ def is_file(node: Schema) -> bool:
     return is_binary and set(types_of(node)) <= {"string", "null"}
 
 
+def is_enum_of_items(node: Schema) -> bool:
+    """Generators for Swagger 2 put the choices of a list's items on the list."""
+    choices = listed(node.get("enum")) if node.get("type") == "array" else []
+    return bool(choices) and not any(choice is None or isinstance(choice, list) for choice in choices)
+
+
 def _parsed(value: Any) -> Any:
     try:
         return codec.parse(value) if isinstance(value, str) else value
@@ -117,7 +123,7 @@ def plain_keywords(node: Schema) -> Schema:
             schema[key] = value
     if "const" in node:
         schema["const"] = node["const"]
-    if isinstance(node.get("enum"), list) and node["enum"]:
+    if isinstance(node.get("enum"), list) and node["enum"] and not is_enum_of_items(node):
         schema["enum"] = [_as_type(choice, types) for choice in node["enum"]]
     if "dependencies" in node and (names := _dependent_names(node["dependencies"])):
         schema["dependentRequired"] = names

@@ -82,7 +82,8 @@ class Reader:
         found: dict[tuple[str, str], Parameter] = {}
         for owner, at in ((item, item_at), (operation.node, operation.at)):
             for index, node in enumerate(listed(owner.get("parameters") or None)):
-                if node:
+                is_blank = isinstance(node, dict) and node.get("name") == "" and node.get("in") in _LOCATIONS
+                if node and not is_blank:  # exporters leave the empty last row of a table
                     new = self._parameter(node, (*at, "parameters", index), operation.path)
                     found[new.location, new.name.lower() if new.location == "header" else new.name] = new
         operation.parameters = [p for p in found.values() if p.location in _LOCATIONS]

@@ -71,10 +71,9 @@ class References:
                 keys = [key.replace("~1", "/").replace("~0", "~") for key in pointer.lstrip("/").split("/")]
                 if found := self._at(keys):
                     return found
-        bare = self._at(["definitions", ref]) or self._at(["components", "schemas", ref])
-        if bare:
+        if bare := self._at(["definitions", ref]) or self._at(["components", "schemas", ref]):
             return bare
-        if len(named := self._named.get(ref, ())) == 1:
+        if len(named := self._named.get(ref, [])) == 1:
             return named[0]
         if base:
             hint = "Bundle the document into one file."

@@ -10,7 +10,15 @@ from typing import Any, Literal
 from surefoot.core.codec import MAX_DEPTH
 from surefoot.core.errors import InvalidValue
 from surefoot.tools.contract_refs import Step, check_chains, subschemas
-from surefoot.tools.openapi.keywords import Schema, compiles, is_file, names_in, plain_keywords, types_of
+from surefoot.tools.openapi.keywords import (
+    Schema,
+    compiles,
+    is_enum_of_items,
+    is_file,
+    names_in,
+    plain_keywords,
+    types_of,
+)
 from surefoot.tools.openapi.references import (
     Path,
     References,
@@ -139,6 +147,8 @@ class Schemas:
             raise Unusable(
                 f"A schema is nested past {MAX_DEPTH} levels, or is made of itself.", hint="Flatten it."
             )
+        if "enum" in node and is_enum_of_items(node):
+            node = node | {"items": {"enum": node["enum"]} | mapping(node.get("items"))}
         if _PLAIN.issuperset(node) and self._use != "upload":  # most are, in a document of any size
             return _or_null(plain_keywords(node)) if is_set(node.get("nullable")) else plain_keywords(node)
         if "$dynamicRef" in node:
