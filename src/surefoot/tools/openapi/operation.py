@@ -16,8 +16,6 @@ FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
 JSON = "application/json"
 
-essence = bare_type
-
 
 def is_json(media_type: str) -> bool:
     return bare_type(media_type).endswith(("/json", "+json"))
