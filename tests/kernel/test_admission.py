@@ -6,11 +6,12 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel
 
-from surefoot import Tool, tool
+from surefoot import Agent, Tool, tool
 from surefoot.core.messages import Message, ToolCall
 from surefoot.models import ModelReply
 from surefoot.testing import call
 from tests.support.agents import facts, paying, scripted
+from tests.support.provider import Provider, Say
 
 
 class Address(BaseModel):
@@ -133,3 +134,17 @@ async def test_a_number_keeps_every_digit_that_its_type_can_hold(rt):
     ]
     await rt.run(scripted([*steps, "done"], send)[0], "go")
     assert seen == [(Decimal(digits), float(digits))]
+
+
+async def test_an_argument_that_a_provider_would_refuse_gets_an_alias_and_its_own_name_back(rt):
+    names = ["日期", "Date<", "Date>", "plain"]
+    schema = {"properties": {name: {"type": "integer"} for name in names}, "required": names}
+
+    def fill(request):
+        offered = request.json["tools"][0]["input_schema"]["required"]
+        return Say(calls=[("find", {name: number for number, name in enumerate(offered)})])
+
+    async with Provider(fill, "done") as server:
+        find = Tool("find", "", schema, lambda **given: given, effect="read")
+        result = await rt.run(Agent("a", model=server.anthropic(), tools=[find]), "go")
+    assert (await rt.state(result.run_id)).calls["m1.1"].result == {name: n for n, name in enumerate(names)}

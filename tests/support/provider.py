@@ -331,6 +331,10 @@ def check_anthropic(body):
     _demand(body["messages"][-1]["role"] == "user", "the last message must be the user's")
     _demand(json.dumps(body).count('"cache_control": ') <= 4, "at most 4 blocks may have cache_control")
     _check_tools(body.get("tools", ()), "input_schema")
+    for name in (
+        name for tool in body.get("tools", ()) for name in tool["input_schema"].get("properties", ())
+    ):
+        _demand(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name), f"illegal property key {name!r}")
     budgeted = body.get("thinking", {}).get("type") == "enabled"
     seen, unanswered = set(), set()
     opener = None

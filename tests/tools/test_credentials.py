@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from surefoot import Unauthorized, tool
+from surefoot import File, Unauthorized, tool
 from surefoot.core import codec
 from surefoot.tools import ApiKey, Basic, Bearer, Env, OAuth2, SecretFile, from_http
 from tests.support.agents import QUICK, one_call, until
@@ -173,3 +173,18 @@ async def test_a_sync_tool_with_secrets_still_reports_its_late_result(rt):
         return (await rt.state(run_id)).calls["m1.1"].result
 
     assert await until(result) == "paid with [hidden]"
+
+
+async def test_a_text_file_in_a_result_loses_the_secret_too(rt):
+    @tool(credentials={"key": SECRET})
+    async def export(ctx):
+        return File(f"key={ctx.secrets['key']}".encode(), "text/csv")
+
+    made = await one_call(rt, export)
+    assert await rt.store.blob("default", None, made.call.files[0].blob) == b"key=[hidden]"
+
+
+async def test_cookies_from_several_places_are_all_sent():
+    async with api({}) as server:
+        await from_http("get", server.url, headers={"cookie": "a=1"}, auth=ApiKey("2", cookie="b"))()
+    assert server.requests[0].headers["Cookie"] == "a=1; b=2"

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from surefoot import sync
-from surefoot.cli import story
+from surefoot.cli import authoring, story
 from surefoot.cli.app import App
 from surefoot.cli.output import Json, Tenant, complain, json_option, say, say_json, table
 from surefoot.cli.talk import User
@@ -108,3 +108,7 @@ async def _report(rt: Runtime, result: RunResult, user: str | None, tenant: str)
         "files": call.files,
         "items": result.items,
     }
+
+
+commands.command()(authoring.lint)
+commands.command()(authoring.gen)

@@ -73,7 +73,11 @@ class App:
             before = self.tools.entries
             try:
                 section = self._section(self.path)
-                config = section.read()
+                config = (
+                    {"tools": self.path.name}
+                    if sources.is_registry(section.document.value)
+                    else section.read()
+                )
                 self._build(entries, config, section, refetch)
                 with self._linking:
                     self._link(entries, config, section)

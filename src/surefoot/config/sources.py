@@ -24,7 +24,18 @@ _OWN_SETTINGS = {
     "http": (*_WEB, "method", "query", "body"),
     "sql": ("database", "parameters", "max_rows"),
     "openapi": (*_GROUP, *_WEB, "base_url", "security"),
-    "mcp": (*_GROUP, "cwd", "env", "headers", "auth", "optional", "connect_timeout_ms", "errors"),
+    "mcp": (
+        *_GROUP,
+        "cwd",
+        "env",
+        "headers",
+        "auth",
+        "optional",
+        "connect_timeout_ms",
+        "errors",
+        "list_as",
+        "max_bytes",
+    ),
 }
 _TARGETS = {"http": ("url",), "sql": ("query",), "mcp": ("command", "url")}
 """Where a source is written as a mapping, the keys that say what it is. Its others are settings."""
@@ -96,6 +107,13 @@ def _openapi(name: str, document: str, keywords: dict[str, Any], section: Sectio
 def _mcp(name: str, target: Mapping[str, Any], keywords: dict[str, Any], section: Section) -> Toolset:
     folder: dict[str, Any] = {"cwd": section.folder} if "command" in target else {}
     return tools.from_mcp(name=name, **target, **(folder | keywords))
+
+
+def is_registry(value: Any) -> bool:
+    """Whether a file is a mapping of tools, and not a whole app."""
+    if not isinstance(value, dict) or value.keys() & {"agents", "tools", "contracts"}:
+        return False
+    return any(isinstance(entry, dict) and entry.keys() & _OWN_SETTINGS.keys() for entry in value.values())
 
 
 def is_url(text: str) -> bool:

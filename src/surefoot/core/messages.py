@@ -96,3 +96,9 @@ def bare_type(media_type: str) -> str:
 def is_text_type(media_type: str) -> bool:
     kind = bare_type(media_type)
     return kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)
+
+
+def argument_aliases(schema: dict[str, Any]) -> dict[str, str]:
+    """For each argument whose name some provider refuses, a legal one."""
+    names = schema.get("properties", ())
+    return {name: legal_name(name) for name in names if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name)}

@@ -107,6 +107,8 @@ def _checked(
             arguments = {}
         if written and driver.definition.require_reason:
             arguments, reason = _without_reason(arguments)
+        if written and (real := driver.definition.real_names(tool)) and isinstance(arguments, dict):
+            arguments = {real.get(name, name): value for name, value in arguments.items()}
         if tool.cleanup:
             arguments, repairs, cleaned = tool.cleanup.apply(arguments, tool.input)
         else:

@@ -10,12 +10,13 @@ from typing import Any
 from surefoot.core import codec
 from surefoot.core.commands import Strategy
 from surefoot.core.errors import ConfigError
-from surefoot.core.messages import ANSWER_TOOL, READ_TOOL, legal_name
+from surefoot.core.messages import ANSWER_TOOL, READ_TOOL, argument_aliases, legal_name
 from surefoot.core.policy import EFFECTS, Budget, Caller, Effect, Retry
 from surefoot.core.state import Call
 from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.output import OutputType
 from surefoot.models.base import Model, ToolSpec
+from surefoot.models.schemas import adapt_schema
 from surefoot.store.base import Blob
 from surefoot.tools.builtin import AgentTool, read_result
 from surefoot.tools.tool import Tool
@@ -58,6 +59,7 @@ class Definition:
         self.versions = [self]
         """Holds the latest definition of this agent, and is shared by all of them."""
         self.offer = functools.lru_cache(256)(self._offer)
+        self.real_names = functools.cache(_real_names)
         text = codec.encode(self._described())
         self.blob = Blob(None, codec.digest(text), text, shared=True)
         self.digest = self.blob.digest
@@ -116,12 +118,19 @@ _READER = f"surefoot:{READ_TOOL}"
 """Stands for the built-in reader where one of the agent's own tools has its name."""
 
 
+def _real_names(tool: Tool) -> dict[str, str]:
+    """By the aliases that a provider may have been given."""
+    return {alias: name for name, alias in argument_aliases(adapt_schema(tool.input_schema)).items()}
+
+
 def contract_of(tool: Tool) -> dict[str, Any]:
     return {
         "description": tool.description,
         "effect": tool.effect,
         "input": tool.input_schema,
-        "output": tool.output_schema,
+        "output": tool.output_schema
+        if tool.enforce_output
+        else None,  # else it decides nothing, and may be huge
     }
 
 

@@ -19,7 +19,7 @@ from surefoot.models.client import HttpClient, require
 from surefoot.models.endpoint import Endpoint, Service
 from surefoot.models.history import EMPTY, History, encoded_tools, filled, remembered
 from surefoot.models.layout import Refill
-from surefoot.models.schemas import adapt_schema
+from surefoot.models.schemas import adapt_schema, with_legal_names
 
 Block = dict[str, Any]
 
@@ -211,7 +211,7 @@ def _file(file: Attachment, blobs: Mapping[str, bytes]) -> Block:
 def _encode_tools(tools: tuple[ToolSpec, ...]) -> bytes:
     return b",".join(
         codec.encode(
-            {"name": tool.name, "input_schema": adapt_schema(tool.schema)}
+            {"name": tool.name, "input_schema": with_legal_names(adapt_schema(tool.schema))}
             | ({"description": tool.description} if tool.description else {})
         )
         for tool in tools

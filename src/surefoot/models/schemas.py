@@ -8,6 +8,8 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import unquote
 
+from surefoot.core.messages import argument_aliases
+
 Schema = dict[str, Any]
 
 _REFUSED_AT_TOP = ("$schema", "not", "enum", "const", "if", "then", "else")
@@ -22,6 +24,20 @@ def adapt_schema(schema: Schema) -> Schema:
     top = {key: value for key, value in _flatten(schema, schema, ()).items() if key not in _REFUSED_AT_TOP}
     adapted: Schema = _adapt({"properties": {}} | top | {"type": "object"})
     return adapted
+
+
+def with_legal_names(schema: Schema) -> Schema:
+    """An adapted schema for a provider that is strict about arguments' names. The kernel maps them back."""
+    aliases = argument_aliases(schema)
+    if not aliases:
+        return schema
+    properties = {}
+    for name, form in schema["properties"].items():
+        if name in aliases and isinstance(form, dict):
+            form = {**form, "description": f"{name}: {form.get('description', '')}".removesuffix(": ")}
+        properties[aliases.get(name, name)] = form
+    required = [aliases.get(name, name) for name in schema.get("required", ())]
+    return {**schema, "properties": properties, "required": required}
 
 
 def _flatten(node: Any, root: Schema, followed: tuple[str, ...]) -> Schema:

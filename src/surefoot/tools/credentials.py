@@ -6,14 +6,13 @@ import asyncio
 import contextlib
 import inspect
 import os
+import re
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
-
-from msgspec.structs import replace
 
 from surefoot.core.errors import (
     ConfigError,
@@ -25,9 +24,14 @@ from surefoot.core.errors import (
     Unauthorized,
     Unknown,
 )
+from surefoot.core.messages import is_text_type
+from surefoot.files import File
 from surefoot.net.hiding import redact, redact_value
 from surefoot.tools.context import ToolContext
 from surefoot.tools.result import ToolResult
+
+SENSITIVE = re.compile(r"auth|key|token|secret|passw|cookie|signature|credential|^sig$", re.IGNORECASE)
+"""Names whose values are taken for secrets, though the user did not say so."""
 
 
 class Credential:
@@ -176,7 +180,10 @@ def _without(value: Any, hidden: Sequence[str]) -> Any:
     if not hidden:
         return value
     if isinstance(value, ToolResult):
-        return replace(value, value=_without(value.value, hidden))
+        return ToolResult(_without(value.value, hidden), [_without(file, hidden) for file in value.files])
+    if isinstance(value, File):
+        data = redact(value.data.decode(), hidden).encode() if is_text_type(value.media_type) else value.data
+        return File(data, value.media_type, redact(value.name, hidden), redact(value.url, hidden))
     try:
         return redact_value(value, hidden)
     except InvalidValue:

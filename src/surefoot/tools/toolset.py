@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -29,8 +30,13 @@ class Toolset:
         self.tools = tuple(self._member(tool) for tool in tools)
         self._followers = [follower for follower in self._followers if follower()]
         for follower in self._followers:
-            if method := follower():
-                method()
+            try:
+                if method := follower():
+                    method()
+            except Exception:  # the others must still hear of it
+                logging.getLogger("surefoot").exception(
+                    "A change to the tools of %r was not followed", self.name
+                )
 
     def follow(self, method: Callable[[], None]) -> None:
         """Have a method called after each change, for as long as its object lives."""

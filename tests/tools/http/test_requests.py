@@ -120,9 +120,9 @@ async def test_listing_an_error_never_repeats_a_write(rt):
             {"a": "中"},
         ),
         (
-            reply(text='{"n": 0.12345678901234567891}', content_type="text/plain"),
+            reply(text='{"n": 0.10000000000000001}', content_type="text/plain"),
             "json",
-            {"n": "0.12345678901234567891"},
+            {"n": 0.1},
         ),
         (
             reply(text='<a id="1"><b>中</b></a>', content_type="text/xml", charset="gbk"),

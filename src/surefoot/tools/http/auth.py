@@ -53,12 +53,13 @@ class ApiKey(Auth):
             mark = "&" if "?" in request.url else "?"
             request.url += f"{mark}{quote(self._query, '')}={quote(value, '')}"
         elif self._cookie:
-            cookies = filter(None, [request.headers.get("Cookie"), f"{self._cookie}={value}"])
-            set_header(request, "Cookie", "; ".join(cookies))
+            set_header(request, "Cookie", f"{self._cookie}={value}")
         else:
             set_header(request, self._header, value)
         return secret
 
 
 def set_header(request: Request, name: str, value: str) -> None:
-    request.headers[name.title()] = value  # one spelling, so that no header is sent twice
+    name = name.title()  # one spelling, so that no header is sent twice
+    others = request.headers.get(name) if name == "Cookie" else None
+    request.headers[name] = f"{others}; {value}" if others else value

@@ -32,7 +32,7 @@ class Response(Struct, frozen=True):
         return self.body.decode(self.charset or "utf-8").removeprefix("\ufeff")
 
     def json(self) -> Any:
-        return codec.parse(self.text, exact=True)
+        return codec.parse(self.text)
 
 
 def checked_url(url: str) -> str:

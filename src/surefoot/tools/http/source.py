@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -23,11 +22,9 @@ from surefoot.tools.context import ToolContext
 from surefoot.tools.credentials import Secret, check_present, patience, with_secrets
 from surefoot.tools.handler import Source
 from surefoot.tools.http import adapters
-from surefoot.tools.http.auth import ApiKey, Auth, set_header
+from surefoot.tools.http.auth import Auth, set_header
 from surefoot.tools.http.messages import Request, Response
-
-SENSITIVE = re.compile(r"auth|key|token|secret|passw|cookie|signature|credential|^sig$", re.IGNORECASE)
-"""Names whose values are taken for secrets, though the user did not say so."""
+from surefoot.tools.http.signing import Signer
 
 
 class HttpOptions(TypedDict, total=False):
@@ -39,7 +36,7 @@ class HttpOptions(TypedDict, total=False):
 
 
 class HttpSource(Source):
-    """`build` makes a request of checked arguments, or raises `Rejected`. `hidden` are secrets in its URL."""
+    """`build` makes a request of checked arguments, or raises `Rejected`. `url` may hold secrets."""
 
     def __init__(
         self,
@@ -50,24 +47,10 @@ class HttpSource(Source):
         response: adapters.Adapter = "auto",
         idempotency_header: str | None = "Idempotency-Key",
         max_bytes: int = 64 * 2**20,
-        hidden: Sequence[str] = (),
+        url: str = "",
     ) -> None:
         self._build = build
-        self._auth = list(auth) if isinstance(auth, Sequence) else [auth]
-        if not all(isinstance(entry, Auth) for entry in self._auth):
-            raise ConfigError("auth does not say where the secret goes.", hint="Use Bearer, Basic or ApiKey.")
-        self._headers: dict[str, str] = {}
-        self._hidden = list(hidden)
-        for name, value in (headers or {}).items():
-            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-                raise ConfigError(f"{name!r} is not a header's name.", hint="Use letters, digits and `-`.")
-            if not isinstance(value, str):
-                self._auth.append(ApiKey(value, header=name))
-                continue
-            self._headers[name.title()] = value.strip()
-            if SENSITIVE.search(name):
-                self._hidden += [value.strip(), *re.findall(r"[ =]([^ ;]+)", value)]
-        self._credentials = {str(index): entry.credential for index, entry in enumerate(self._auth)}
+        self._signer = Signer(auth, headers, url)
         if not callable(response) and response not in adapters.READERS:
             hint = suggestion(response, adapters.READERS, "adapters")
             raise ConfigError(f"There is no response adapter {response!r}.", hint=hint)
@@ -77,7 +60,7 @@ class HttpSource(Source):
         self._max_bytes = max_bytes
 
     async def check(self) -> None:
-        await check_present(self._credentials.values())
+        await check_present(self._signer.credentials.values())
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         from surefoot.tools.http import client
@@ -88,15 +71,12 @@ class HttpSource(Source):
             raise Rejected(error.message, code="bad_arguments") from None
         except Exception as error:
             raise NotSent(f"The request could not be made: {Failure.of(error).message}") from error
-        headers = {name.title(): value for name, value in plain.headers.items()} | self._headers
-        hidden = self._hidden.copy()
+        hidden = self._signer.hidden.copy()
 
         async def send(secrets: dict[str, str]) -> Any:
-            request = Request(plain.method, plain.url, headers.copy(), plain.body)
+            request = self._signer.signed(plain, secrets, hidden)
             if context.idempotency_key and self._idempotency_header:
                 set_header(request, self._idempotency_header, context.idempotency_key)
-            for auth, secret in zip(self._auth, secrets.values(), strict=True):
-                hidden.append(auth.apply(request, secret))
             response = await client.send(
                 request, connect_timeout=patience(context), max_bytes=self._max_bytes
             )
@@ -106,7 +86,7 @@ class HttpSource(Source):
                 return adapters.read(response, self._adapter)
             return await _adapted(response, self._adapter)
 
-        return await with_secrets(self._credentials, context, send, hidden)
+        return await with_secrets(self._signer.credentials, context, send, hidden)
 
 
 async def _adapted(response: Response, adapter: Callable[[Response], Any]) -> Any:

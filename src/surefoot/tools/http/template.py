@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from surefoot.core import codec
 from surefoot.core.errors import ConfigError, Rejected
 from surefoot.tools.http.messages import Request, check_path, checked_url, escaped
-from surefoot.tools.http.source import SENSITIVE, HttpOptions, HttpSource
+from surefoot.tools.http.source import HttpOptions, HttpSource
 from surefoot.tools.keys import check_fields
 from surefoot.tools.settings import ToolOptions
 from surefoot.tools.tool import Tool, naming
@@ -47,7 +47,7 @@ def from_http(
             properties = {place: {"type": ["string", "integer"]} for place in template.places}
             closed = {"additionalProperties": False} if method in ("GET", "HEAD", "DELETE") else {}
             input_schema = {"type": "object", "properties": properties, "required": template.places, **closed}
-        source = HttpSource(template.request, hidden=template.secrets, **http)
+        source = HttpSource(template.request, url=url, **http)
     tool = Tool(name, description, input_schema, source, **settings)
     with naming(f"Tool {name!r}"):
         check_fields("URL or query", [*template.places, *query], tool.input_schema)
@@ -67,9 +67,7 @@ class _Template:
         self._origin, self._path, self._query = f"{parts.scheme}://{parts.netloc}", parts.path, parts.query
         self._in_path = parts.path.count("{}")
         self._method, self._named, self._body = method, query, body
-        fixed = [(name, value) for name, value in parse_qsl(parts.query) if "{}" not in value]
         self._fixed = {name for name, _ in parse_qsl(parts.query, keep_blank_values=True)}
-        self.secrets = [form for name, v in fixed if SENSITIVE.search(name) for form in (v, escaped(v))]
 
     def request(self, arguments: dict[str, Any]) -> Request:
         values = [self._filling(name, arguments) for name in self.places]

@@ -76,7 +76,7 @@ def _import_sdk() -> None:
     try:
         from mcp.client import NotificationFilter  # noqa: F401  (an older SDK lacks it)
     except ImportError:
-        hint = "Run `pip install 'surefoot[mcp]'`."
+        hint = 'Install the extra: pip install ".[mcp]" in the checkout.'
         raise ConfigError("It needs the mcp package, version 2.4 or later.", hint=hint) from None
 
 

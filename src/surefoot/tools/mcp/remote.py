@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import httpcore2  # noqa: F401  (so that its loggers exist when they are silenced)
 import httpx2
@@ -22,7 +22,7 @@ from surefoot.tools.credentials import Credential, Secret
 from surefoot.tools.http import adapters
 from surefoot.tools.http.auth import Auth
 from surefoot.tools.http.messages import Request, Response, checked_url
-from surefoot.tools.http.source import SENSITIVE, HttpSource
+from surefoot.tools.http.signing import Signer
 from surefoot.tools.mcp.endpoint import Line, Stale, Streams, connect_within, too_large
 from surefoot.tools.mcp.outcomes import WANTS_INPUT
 
@@ -45,7 +45,7 @@ class _Settled(httpx2.RequestError):
     """The SDK makes it the cause of that one request's error. Its own cause is the outcome."""
 
 
-class Remote(HttpSource):
+class Remote:
     """It takes `auth` and `headers` as an HTTP tool does."""
 
     def __init__(
@@ -53,22 +53,17 @@ class Remote(HttpSource):
     ) -> None:
         self._url = checked_url(url)
         parts = urlsplit(self._url)
-        in_query = [value for name, value in parse_qsl(parts.query) if SENSITIVE.search(name)]
-        super().__init__(
-            lambda _: Request("POST", self._url, {}), auth=auth, headers=headers, hidden=in_query
-        )
+        self._signer = Signer(auth, headers, self._url)
         self._max_bytes = max_bytes
         self._proxy = proxy_for(parts.scheme, parts.netloc)
         self._origin = f"{parts.scheme}://{parts.netloc}"
         self.label = parts.netloc
-        self.credentials: Mapping[str, Credential] = self._credentials
-        self.hidden = self._hidden
+        self.credentials: Mapping[str, Credential] = self._signer.credentials
+        self.hidden = self._signer.hidden
 
     @contextlib.asynccontextmanager
     async def open(self, line: Line) -> AsyncIterator[Streams]:
-        signed = Request("POST", self._url, self._headers.copy())
-        for index, secret in line.secrets.items():
-            line.hidden.append(self._auth[int(index)].apply(signed, secret))
+        signed = self._signer.signed(Request("POST", self._url, {}), line.secrets, line.hidden)
         if unsendable := next(
             (name for name, value in signed.headers.items() if not value.isprintable()), ""
         ):
