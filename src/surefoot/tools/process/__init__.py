@@ -1,0 +1,1 @@
+"""A process for each call: its environment, its caps, and its end."""
