@@ -56,6 +56,7 @@ def context(driver: Driver, call: Call, deadline: float) -> ToolContext:
         call.key,
         call.attempts + 1,
         min(deadline, driver.out_of_time_at),
+        arguments=call.arguments,
     )
 
 

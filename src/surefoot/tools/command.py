@@ -89,10 +89,10 @@ class CommandSource(ProcessSource):
     def result(self, stdout: bytes, hidden: Sequence[str]) -> Any:
         try:
             text = stdout.decode("utf-8-sig").strip()
-            return codec.parse(text, exact=True) if text else None
+            return codec.parse(text) if text else None
         except (InvalidValue, UnicodeDecodeError) as error:
             raise BadResult(
-                f"The program's output is not JSON ({getattr(error, 'message', error)}): {tail(stdout, hidden)}",
+                f"Its output is not JSON ({getattr(error, 'message', error)}): {tail(stdout, hidden)}",
                 hint="Print one JSON value in UTF-8 on stdout, and all else on stderr.",
             ) from None
 
@@ -120,7 +120,7 @@ def _split(command: str) -> list[str]:
     if found := _FOR_A_SHELL.search(_QUOTED.sub(masked, command)):
         raise ConfigError(
             f"Its command has {found[0]!r}, which needs a shell, and there is none.",
-            hint="Put the commands in a script, or use sh -c '…'. To pass it as it is, put it in single quotes.",
+            hint="Use a script, or sh -c '…'. To pass it as it is, put it in single quotes.",
         )
     try:
         return shlex.split(command)

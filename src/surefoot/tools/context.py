@@ -23,6 +23,8 @@ class ToolContext(Struct, frozen=True):
     """When the attempt will be given up, in seconds since the Unix epoch."""
     secrets: Mapping[str, str] = {}
     """The tool's `credentials`, as they are for this attempt."""
+    arguments: dict[str, Any] | None = None
+    """The call's, as JSON values."""
 
     def __class_getitem__(cls, deps: object) -> type[ToolContext]:
         """`ToolContext[Shop]` may note the type of `deps` for the reader."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,10 @@ async def read_directly(tool: Tool, arguments: dict[str, Any], context: ToolCont
     """One attempt at a read, under its contracts, for the runtime's own ends: nothing stands in for it."""
     tool.input.check(arguments)
     async with asyncio.timeout(tool.timeout):
-        value = await tool.handler.call(tool.input.convert(arguments), replace(context, idempotency_key=""))
+        value = await tool.handler.call(
+            tool.input.convert(arguments),
+            replace(context, idempotency_key="", arguments=arguments, deadline=time.time() + tool.timeout),
+        )
     value = codec.plain(value_of(value))
     if value is not None and tool.output and tool.enforce_output:
         tool.output.check(value)
