@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import random
 import statistics
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from surefoot.testing import ScriptedModel, call
 from surefoot.tools import Bearer, Breaker, Cleanup, Env, Fallback, Throttle, from_http, from_openapi
 
 CALLS, ROUNDS = 500, 9
-ORDER = {"id": "A1024", "status": "shipped", "note": os.urandom(480).hex()}
+ORDER = {"id": "A1024", "status": "shipped", "note": random.Random(0).randbytes(480).hex()}
 ARGUMENTS = {"order_id": "A1024", "page": 1}
 PROPERTIES = {"order_id": {"type": "string"}, "page": {"type": "integer"}}
 TAKES = {"type": "object", "properties": PROPERTIES, "required": ["order_id"]}
@@ -137,9 +138,12 @@ async def overhead(rt, url, session):
         },
         CALLS,
     )
-    print("\nms of CPU a call, and what it adds to the first (target: at most 0.15)")
+    print(
+        "\nms of CPU a call; what it adds to the bare call made the same way (target: 0.15), and to the first"
+    )
     for name, ms in found.items():
-        print(f"  {name:48}{ms:7.3f}{ms - found['bare aiohttp']:+8.3f}")
+        like = found["the bare call as a Python tool, in a run" if "in a run" in name else "bare aiohttp"]
+        print(f"  {name:48}{ms:7.3f}{ms - like:+8.3f}{ms - found['bare aiohttp']:+8.3f}")
 
 
 class TenOffered(ReAct):
