@@ -11,7 +11,7 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from surefoot.kernel import threads
+from surefoot import threads
 
 T = TypeVar("T")
 

@@ -93,6 +93,8 @@ def test_a_mistake_gets_its_file_place_and_fix(load, entry, words):
         ),
         ("tools: {t: {python: 'shop:ordr'}}", "Did you mean 'order'"),
         ("tools: {t: {python: 'no_such_module:f'}}", "cannot be imported"),
+        ("tools: {t: {openapi: api.yaml, include: }}", "include must be"),
+        ("tools: {t: {openapi: api.yaml, include: []}}", "include is empty"),
         ("tools: {t: }", "must be a mapping"),
         ("tools: missing.yaml", "missing.yaml"),
         ("contracts: {unused: {type: 5}}", "yaml:1:13: The schema is not valid"),

@@ -146,3 +146,20 @@ async def test_a_key_whose_writer_was_killed_is_not_written_again(rt, tmp_path):
     ledger = []
     made = await one_call(rt, paying(ledger, key="order", timeout=0.05), {"order": "0"})
     assert (made.call.error.code, ledger) == ("key_in_use", [])
+
+
+async def test_nor_does_a_read_that_stands_in(rt):
+    ledger = []
+    refund = refunding(ledger, [NotSent("down")] * 3, fallback=Fallback(tool=paying([], effect="read")))
+    assert [(await one_call(rt, refund, {"order": "7"})).call.result for _ in range(2)] == [
+        "paid 7",
+        "receipt 1",
+    ]
+
+
+async def test_a_renamed_copy_has_keys_of_its_own_and_each_part_of_a_key_is_normalised(rt):
+    ledger = []
+    refund = refunding(ledger, key=lambda order: (order, 1))
+    for copy, order in ((refund, "7"), (refund, 7), (refund.replace(name="us"), "7")):
+        await one_call(rt, copy, {"order": order})
+    assert ledger == ["7", "7"]

@@ -121,6 +121,8 @@ async def test_the_last_good_result_outlives_a_restart_and_is_only_for_its_calle
     others = [{"user": "bob"}, {}, {"user": "ann", "tenant": "t"}, {"user": "ann", "roles": ["admin"]}]
     assert {(await ask("7", **caller)).status for caller in others} == {"failed"}
     assert (await ask("8", user="ann")).status == "failed"
+    answers.append("a's cart")
+    assert [(await ask("9", session=session)).status for session in "ab"] == ["done", "failed"]
     get = get.replace(fallback=Fallback(last_good=0.001))
     assert (await ask("7", user="ann")).status == "failed"
 

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from surefoot import Budget, NotSent, Rejected, Retry, Tool, tool
+from surefoot.kernel.probes import probe
 from surefoot.testing import call
 from surefoot.tools import Breaker, Health, Throttle
 from tests.support.agents import QUICK, one_call, scripted, until
@@ -60,11 +61,11 @@ async def test_one_probe_goes_through_and_its_outcome_decides(rt):
     assert await codes(rt, guarded, 2) == ["not_sent", "breaker_open"]
     await asyncio.sleep(0.5)
     service.error, service.hold = None, asyncio.Event()
-    probe = asyncio.create_task(one_call(rt, guarded))
+    trial = asyncio.create_task(one_call(rt, guarded))
     await until(lambda: service.calls == 3)
     assert await codes(rt, guarded, 1) == ["breaker_open"]
     service.hold.set()
-    await probe
+    await trial
     assert await codes(rt, guarded, 2) == ["ok", "ok"]
 
 
@@ -172,3 +173,7 @@ async def test_calls_cost_money_and_stop_short_of_the_budget(rt):
     assert (result.error.code, service.calls, result.usage.cost) == ("budget_cost", 3, pytest.approx(0.3))
     result = await rt.resume(result.run_id)
     assert (result.status, service.calls, result.usage.cost) == ("completed", 4, pytest.approx(0.4))
+
+
+async def test_a_throttled_probe_is_no_outage():
+    assert await probe(Health(Service(Rejected(retry_after=1)))) == ""

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from surefoot import File, Unauthorized, tool
+from surefoot import File, Rejected, ToolContext, Unauthorized, tool
 from surefoot.core import codec
 from surefoot.tools import ApiKey, Basic, Bearer, Env, OAuth2, SecretFile, from_http
 from tests.support.agents import QUICK, one_call, until
@@ -188,3 +188,48 @@ async def test_cookies_from_several_places_are_all_sent():
     async with api({}) as server:
         await from_http("get", server.url, headers={"cookie": "a=1"}, auth=ApiKey("2", cookie="b"))()
     assert server.requests[0].headers["Cookie"] == "a=1; b=2"
+
+
+async def test_an_ordinary_setting_is_not_taken_for_a_secret():
+    found = {"title": "iphone", "created_at": "tolkien", "key": "real-secret"}
+    async with api(found) as server:
+        get = from_http(
+            "get", f"{server.url}?keyword=iphone&sort_key=created_at&author=tolkien&appKey=real-secret"
+        )
+        assert await get() == found | {"key": "[hidden]"}
+
+
+async def test_a_secret_is_found_when_escaped_and_in_an_exit(rt):
+    awkward = 's3cr3t"\\x'
+
+    @tool(credentials={"key": awkward})
+    async def leave(ctx):
+        raise SystemExit(f"bad token {ctx.secrets['key']!r}")
+
+    async with api(
+        reply(400, text=codec.as_text({"got": awkward}), content_type="application/json")
+    ) as server:
+        await one_call(rt, from_http("post", server.url, auth=Bearer(awkward)))
+    await one_call(rt, leave)
+    assert "s3cr3t" not in await stored(rt)
+
+
+async def test_two_callers_never_share_a_name(monkeypatch):
+    monkeypatch.setenv("KEY_a_b_c", SECRET)
+    credential = Env("KEY_{tenant}_{user}")
+    assert await credential.get(ToolContext(tenant="a", user="b_c")) == SECRET
+    with pytest.raises(Rejected):
+        await credential.get(ToolContext(tenant="a_b", user="c"))
+
+
+async def test_a_provider_that_blocks_puts_no_sync_write_in_doubt(rt):
+    go = threading.Event()
+    pay = tool(
+        lambda: "paid",
+        name="pay",
+        timeout=0.5,
+        retryable_errors=[],
+        credentials={"key": lambda ctx: go.wait(9)},
+    )
+    assert (await one_call(rt, pay)).call.error.code == "not_sent"
+    go.set()

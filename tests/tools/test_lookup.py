@@ -1,8 +1,12 @@
+import contextlib
+import sqlite3
+
 import pytest
 
 from surefoot import ConfigError, Rejected, Tool
-from surefoot.tools import Lookup
+from surefoot.tools import Lookup, from_http, from_sql
 from tests.support.agents import QUICK, one_call
+from tests.support.api import api
 
 ORDER = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
 
@@ -25,6 +29,9 @@ ORDER = {"type": "object", "properties": {"order": {"type": "string"}}, "require
         ({"items": [], "page": 1}, None, "a person"),
         ({"total": 0}, None, "a person"),
         ({"code": 404, "msg": "退款不存在"}, None, "a person"),
+        ({"rows": [{"n": 0}], "truncated": False}, None, "a person"),
+        ({"rows": [{"id": 1, "note": None}], "truncated": False}, None, {"id": 1, "note": None}),
+        ({"code": 200, "data": {"list": []}}, None, "a person"),
         ("No such refund", None, "a person"),
         ({"items": [{"id": 1}]}, "itmes.0", "a person"),
         (Rejected(code="http_403"), None, "a person"),
@@ -74,3 +81,40 @@ def test_a_lookup_that_cannot_work_is_refused_at_once(schema, effect, arguments,
         Tool(
             "pay", "", ORDER, dict, reconcile=Lookup(Tool("find", "", schema, dict, effect=effect), arguments)
         )
+
+
+def lost(hook, schema=ORDER, then=lambda ctx: None):
+    async def pay(ctx, **arguments):
+        then(ctx)
+        raise TimeoutError
+
+    return Tool("pay", "", schema, pay, timeout=0.2, settle=0, reconcile=hook)
+
+
+async def test_a_read_is_never_made_without_its_filter(rt):
+    optional = {"properties": {"reference": {}}}
+    find = Tool("find", "", optional, lambda **filters: {"owner": "bob"}, effect="read")
+    assert (await one_call(rt, lost(Lookup(find), optional))).result.status == "waiting"
+
+
+@pytest.mark.parametrize(("answer", "status"), [(204, "open"), (None, "failed")])
+async def test_an_empty_body_is_no_answer_though_null_is(rt, answer, status):
+    async with api([answer]) as server:
+        find = from_http("find", server.url + "/{order}", effect="read")
+        assert (await one_call(rt, lost(Lookup(find)), {"order": "7"})).call.status == status
+    assert all("Idempotency-Key" not in seen.headers for seen in server.requests)
+
+
+async def test_a_query_can_look_for_the_writes_key_and_its_text_stays_untrusted(rt, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "bank.db", isolation_level=None)) as db:
+        db.execute("CREATE TABLE paid (key)")
+        query = "SELECT key FROM paid WHERE key = :ctx_idempotency_key"
+        find = from_sql("find", query, database=tmp_path / "bank.db", effect="read", untrusted=True)
+        pay = lost(
+            Lookup(find), then=lambda ctx: db.execute("INSERT INTO paid VALUES (?)", [ctx.idempotency_key])
+        )
+        made = await one_call(rt, pay, {"order": "7"})
+    assert (made.call.result, (await rt.state(made.result.run_id)).untrusted) == (
+        {"key": made.call.key},
+        True,
+    )

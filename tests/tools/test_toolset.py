@@ -55,3 +55,42 @@ def test_a_change_that_cannot_be_used_keeps_the_old_tools(caplog):
 def test_a_pattern_that_matches_nothing_is_an_error():
     with pytest.raises(ConfigError, match="Did you mean 'deletePet'"):
         Selection(exclude="deletPet").check_used([["deletePet"], ["getPet"]])
+
+
+async def test_a_waiting_call_never_passes_to_another_groups_tool(rt):
+    ran = []
+    staging, live = (
+        Toolset([Tool("drop", run=lambda: ran.append("staging"), approval=True)], name="staging"),
+        Toolset(name="live"),
+    )
+    agent, _ = scripted([call("drop"), "done"], staging, live)
+    (item,) = (await rt.run(agent, "go")).items
+    members = staging.tools
+    staging.update([])
+    live.update([Tool("drop", run=lambda: ran.append("live"))])
+    await rt.inbox.approve(item.id)
+    assert [item.kind for item in (await rt.wait(item.run_id)).items] == ["blocked"]
+    staging.update(members)
+    assert ((await rt.resume(item.run_id)).output, ran) == ("done", ["staging"])
+
+
+async def test_a_clash_of_names_does_not_lift_the_guard_on_a_write_in_doubt(rt):
+    def lose():
+        raise TimeoutError
+
+    first, second = Toolset([Tool("pay", run=lose)], name="a"), Toolset(name="b")
+    agent, _ = scripted(lambda request: call(request.messages[-1].text), first, second)
+    run_id = (await rt.run(agent, "pay", session="s")).run_id
+    await rt.cancel(run_id)
+    await rt.wait(run_id)
+    second.update([giving("pay", 0)])
+    assert [item.kind for item in (await rt.run(agent, "a_pay", session="s")).items] == ["approval"]
+
+
+async def test_a_tool_that_was_on_offer_for_a_reply_serves_its_calls(rt):
+    group = Toolset([giving("old", "served")])
+    agent, model = scripted(
+        lambda request: "done" if request.turn else group.update([]) or call("old"), group
+    )
+    await rt.run(agent, "go")
+    assert model.told == ["served"]

@@ -87,6 +87,10 @@ class Translation:
                 fields = value.get("replace", {}).items()
                 pairs = {field: [(r["pattern"], r.get("with", "")) for r in rules] for field, rules in fields}
                 value = tools.Cleanup(pairs, enums=value.get("enums", False))
+            case "include" if not value:
+                raise ConfigError(
+                    "include is empty.", hint="Name some tools, or take it out to have them all."
+                )
             case "tags" | "query" | "include" | "exclude":
                 value = listed(value)
             case "env" | "headers" | "credentials" | "security":

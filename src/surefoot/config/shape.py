@@ -161,7 +161,9 @@ def _is_left_out(key: str, value: Any, parent: Schema) -> bool:
     """An anchor's home, or a key whose entries have all been commented out."""
     if key.startswith("x-") and "patternProperties" in parent:
         return True
-    types = _types(_child(parent, key)) if value is None and key in parent.get("properties", ()) else []
+    if value is not None or key == "include":  # left out, that would take every tool
+        return False
+    types = _types(_child(parent, key)) if key in parent.get("properties", ()) else []
     return bool({"object", "array", "string"} & {*types}) and "null" not in types
 
 

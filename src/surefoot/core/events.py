@@ -120,6 +120,8 @@ class CallPlanned(Fact, frozen=True):
     """Why a person must approve it."""
     ordered: bool = True
     cleaned: tuple[Cleaned, ...] = ()
+    member: str = ""
+    """For a tool of a group, its full name. Its plain one may pass to another group's."""
 
 
 class KeysClaimed(Fact, frozen=True):

@@ -132,6 +132,7 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
     call.reason = fact.reason or call.reason
     call.approval = fact.approval
     call.ordered = fact.ordered
+    call.member = fact.member
     call.definition = state.definition
 
 
@@ -170,7 +171,7 @@ def _fell_back(state: RunState, fact: ev.FallbackUsed) -> None:
     call.tool, call.arguments, call.fallback_used = asked.tool, asked.arguments, fact
     # A stand-in is another call: it has its own approval, idempotency key and retries.
     call.approved = call.given_up = call.unknown = call.was_unknown = False
-    call.key, call.attempts, call.failures = "", 0, 0
+    call.key, call.attempts, call.failures, call.business_keys = "", 0, 0, None
     state.untrusted = state.untrusted or fact.untrusted
 
 

@@ -52,6 +52,7 @@ class Call(Struct, omit_defaults=True, gc=False):
     """Why a call, as the model wrote it, cannot be run."""
     effect: Effect = "write"
     definition: str = ""
+    member: str = ""
     ordered: bool = True
     planned_at: float = 0.0
     approval: str = ""

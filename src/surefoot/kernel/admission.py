@@ -56,6 +56,7 @@ def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
         _why_approve(state, tool, state.untrusted),
         command.ordered,
         cleaned,
+        tool.group and tool.full_name,
     )
     return [planned]
 
@@ -134,7 +135,7 @@ def _without_reason(arguments: Any) -> tuple[dict[str, Any], str]:
 
 def _why_approve(state: RunState, tool: Tool, untrusted: bool) -> str:
     if tool.effect != "read" and tool.kind == "function":
-        if tool.name in state.doubted:
+        if state.doubted and any(name in state.doubted for name in tool.known_as):
             return f"An earlier call to {tool.name} is still in doubt, and this one may repeat it."
         if untrusted:
             return "The run has read text from a third party, which may have asked for this write."

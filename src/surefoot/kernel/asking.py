@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from surefoot import threads
 from surefoot.core import events as ev
 from surefoot.core import faults
 from surefoot.core.errors import Failure
 from surefoot.core.messages import Message, Usage
-from surefoot.kernel import threads
 from surefoot.models.base import Model, ModelError, ModelReply, ModelRequest
 
 if TYPE_CHECKING:

@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from surefoot import threads
 from surefoot.core import events as ev
 from surefoot.core import faults
 from surefoot.core.errors import BadResult, Failure, InvalidValue
 from surefoot.core.policy import Effect
 from surefoot.core.state import Call
-from surefoot.kernel import budgets, business_keys, failures, results, stragglers, threads
+from surefoot.kernel import budgets, business_keys, failures, results, stragglers
 from surefoot.kernel.breakers import Circuit
+from surefoot.kernel.definition import effect_of
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
 
@@ -56,6 +58,7 @@ def context(driver: Driver, call: Call, deadline: float) -> ToolContext:
         call.key,
         call.attempts + 1,
         min(deadline, driver.out_of_time_at),
+        effect=effect_of(call, driver.tool(call)),
         arguments=call.arguments,
     )
 

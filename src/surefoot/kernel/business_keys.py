@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def keys_of(driver: Driver, call: Call, tool: Tool) -> dict[str, str]:
     """By tool. A stand-in also takes the key of the tool that it stands in for, since it does that work."""
     users = [(tool, call.arguments)]
-    if call.asked and (asked := driver.definition.tools.get(call.asked.tool)):
+    if call.asked and tool.effect != "read" and (asked := driver.definition.tools.get(call.asked.tool)):
         users.append((asked, call.asked.arguments))
     return {t.full_name: t.key_of(t.input.convert(arguments)) for t, arguments in users if t.key_of}
 

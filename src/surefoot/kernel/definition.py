@@ -53,6 +53,7 @@ class Definition:
                     f"require_reason needs the name {REASON!r}.", hint=f"Rename it in {tool.name!r}."
                 )
             self.tools[tool.name] = self.aliases[alias] = tool
+        self.members = {tool.full_name: tool for tool in self.own_tools if tool.group}
         self.children = [tool.agent for tool in self.own_tools if isinstance(tool, AgentTool)]
         stand_ins = [tool.fallback.tool for tool in self.own_tools if tool.fallback and tool.fallback.tool]
         self.healths = {tool.health for tool in (*self.own_tools, *stand_ins) if tool.health}

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
+from surefoot import threads
 from surefoot.core import codec, faults
 from surefoot.core import events as ev
 from surefoot.core.errors import AlreadyDecided, Failure, InvalidValue, SurefootError
 from surefoot.core.policy import Effect
 from surefoot.core.signals import Decision
 from surefoot.core.state import Call
-from surefoot.kernel import attempts, results, stragglers, threads
+from surefoot.kernel import attempts, results, stragglers
 from surefoot.kernel.items import new_item
 from surefoot.tools.handler import Handler
 from surefoot.tools.result import value_of

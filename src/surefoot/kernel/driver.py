@@ -129,7 +129,9 @@ class Driver:
             stand_in = asked.fallback.tool if asked and asked.fallback else None
             if stand_in and stand_in.name == call.tool:
                 return stand_in
-        return self.definition.tools.get(call.tool)
+        return (
+            self.definition.members.get(call.member) if call.member else self.definition.tools.get(call.tool)
+        )
 
     def note_definition(self) -> None:
         if self.state.definition != self.definition.digest:
@@ -226,7 +228,9 @@ class Driver:
         can_work = self.has_agent and not self.scheduler.leaving
         if can_work and not (state.end or state.stop or state.blocked):
             # Calls that are under way finish with the tools that they began with.
-            if self.definition.versions[0] is not self.definition and not (self.jobs or state.open_steps):
+            if self.definition.versions[0] is not self.definition and not (
+                self.jobs or state.open_steps or state.reply_steps
+            ):
                 self.definition = self.definition.latest
                 self.note_definition()
             if MODEL_JOB not in self.jobs and (turn := self._decide()):

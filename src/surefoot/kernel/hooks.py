@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from surefoot import threads
 from surefoot.core.errors import StoreError
 from surefoot.core.events import Event
-from surefoot.kernel import threads
 from surefoot.kernel.journal import to_event
 from surefoot.store.base import Record
 from surefoot.tools.handler import is_async

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 
-from surefoot.core.errors import Failure
-from surefoot.kernel import threads
+from surefoot import threads
+from surefoot.core.errors import Failure, Rejected
 from surefoot.tools.handler import is_async
 from surefoot.tools.policy import Health
 
@@ -19,6 +19,8 @@ async def probe(health: Health) -> str:
     except TimeoutError:
         return f"no answer within {health.timeout:g} s"
     except Exception as error:
+        if isinstance(error, Rejected) and error.retry_after is not None:
+            return ""  # it is throttling us, and so it is up
         return Failure.of(error).message
     return "the probe returned False" if answer is False else ""
 

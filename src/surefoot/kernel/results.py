@@ -16,6 +16,7 @@ from surefoot.core.state import Call
 from surefoot.files import File, split_input
 from surefoot.kernel.definition import effect_of
 from surefoot.store.base import Blob
+from surefoot.tools.lookup import Lookup
 from surefoot.tools.result import ToolResult
 from surefoot.tools.tool import Tool
 
@@ -53,7 +54,7 @@ def ended(
         value = _excerpt(codec.as_text(value), digest, 0, _PREVIEW_CHARACTERS)
     for blob in blobs:
         driver.journal.stage(blobs=blob)
-    untrusted, cost = tool is not None and tool.untrusted, _cost(tool, source)
+    untrusted, cost = _is_untrusted(tool, source), _cost(tool, source)
     return ev.CallEnded(
         call.step, "done", value, digest, None, source, untrusted, attachments, cost, mismatch
     )
@@ -70,6 +71,12 @@ def _mismatch(tool: Tool, value: Any) -> str:
     return ""
 
 
+def _is_untrusted(tool: Tool | None, source: ev.Source) -> bool:
+    if tool and source == "reconcile" and isinstance(tool.hook, Lookup) and tool.hook.tool.untrusted:
+        return True
+    return tool is not None and tool.untrusted
+
+
 def _cost(tool: Tool | None, source: ev.Source) -> float:
     return tool.cost if tool and source not in ("key", "fallback") else 0.0
 
@@ -77,7 +84,9 @@ def _cost(tool: Tool | None, source: ev.Source) -> float:
 def address(driver: Driver, tool: Tool, arguments: Any) -> str:
     """Where the last good result for this caller and these arguments is filed."""
     start = driver.state.start
-    return codec.fingerprint([start.agent, tool.full_name, start.caller, arguments])
+    return codec.fingerprint(
+        [start.agent, tool.full_name, start.caller, start.caller.user or start.session, arguments]
+    )
 
 
 async def recall(driver: Driver, earlier: Call | ev.CallEnded) -> ToolResult:

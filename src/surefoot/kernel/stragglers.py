@@ -13,10 +13,10 @@ import time
 from concurrent.futures import Future
 from typing import Any
 
+from surefoot import threads
 from surefoot.core import codec
 from surefoot.core.errors import BadResult, Failure, Fatal, InvalidValue, NotSent, Rejected, SurefootError
 from surefoot.core.signals import Late
-from surefoot.kernel import threads
 from surefoot.store.base import Lease, Store
 from surefoot.tools.result import value_of
 

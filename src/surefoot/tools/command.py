@@ -14,6 +14,7 @@ from surefoot.core import codec
 from surefoot.core.errors import BadResult, ConfigError, InvalidValue
 from surefoot.tools.context import ToolContext
 from surefoot.tools.process.source import ProcessOptions, ProcessSource, tail
+from surefoot.tools.result import NOTHING
 from surefoot.tools.settings import ToolOptions
 from surefoot.tools.tool import Tool, naming
 
@@ -89,7 +90,7 @@ class CommandSource(ProcessSource):
     def result(self, stdout: bytes, hidden: Sequence[str]) -> Any:
         try:
             text = stdout.decode("utf-8-sig").strip()
-            return codec.parse(text) if text else None
+            return codec.parse(text) if text else NOTHING
         except (InvalidValue, UnicodeDecodeError) as error:
             raise BadResult(
                 f"Its output is not JSON ({getattr(error, 'message', error)}): {tail(stdout, hidden)}",

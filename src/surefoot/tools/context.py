@@ -23,6 +23,8 @@ class ToolContext(Struct, frozen=True):
     """When the attempt will be given up, in seconds since the Unix epoch."""
     secrets: Mapping[str, str] = {}
     """The tool's `credentials`, as they are for this attempt."""
+    effect: str = ""
+    """Of this call. It is empty where a tool is called directly."""
     arguments: dict[str, Any] | None = None
     """The call's, as JSON values."""
 

@@ -10,10 +10,13 @@ import re
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from surefoot import threads
+from surefoot.core import codec
 from surefoot.core.errors import (
     ConfigError,
     Fatal,
@@ -28,9 +31,13 @@ from surefoot.core.messages import is_text_type
 from surefoot.files import File
 from surefoot.net.hiding import redact, redact_value
 from surefoot.tools.context import ToolContext
-from surefoot.tools.result import ToolResult
+from surefoot.tools.result import NOTHING, ToolResult
 
-SENSITIVE = re.compile(r"auth|key|token|secret|passw|cookie|signature|credential|^sig$", re.IGNORECASE)
+SENSITIVE = re.compile(
+    r"^(?!.*(sort|order|group|page|next|cache|partition).?(key|token)$).*(key|token|pwd|auth|sig|signature)$"
+    r"|secret|passw|api.?key|token[_-]|authorization|cookie|credential",
+    re.IGNORECASE,
+)
 """Names whose values are taken for secrets, though the user did not say so."""
 
 
@@ -61,12 +68,16 @@ class _Named(Credential):
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self.name = os.fspath(name)
         self.personal = "{user}" in self.name or "{tenant}" in self.name
+        self._pair = re.search(r"\{(user|tenant)\}(.*?)\{(?:user|tenant)\}", self.name)
 
     def read(self, name: str) -> str:
         raise NotImplementedError
 
     async def get(self, context: ToolContext, refused: str | None = None) -> str:
         name = self.name
+        # With `{tenant}-{user}`, ann of acme-eu and eu-ann of acme would be one.
+        if self._pair and self._pair[2] in quote(getattr(context, self._pair[1]) or "", safe="@"):
+            raise _not_signed_in()
         for field, value in (("{user}", context.user), ("{tenant}", context.tenant)):
             if field in name:
                 if not value or not value.strip("."):
@@ -107,11 +118,8 @@ class Provider(Credential):
         extra = {"refresh": refused is not None} if self._refreshes else {}
         try:
             async with asyncio.timeout(patience(context)):
-                if inspect.iscoroutinefunction(self._function):
-                    secret = self._function(context, **extra)
-                else:
-                    secret = await asyncio.to_thread(self._function, context, **extra)
-                secret = await secret if inspect.isawaitable(secret) else secret
+                ask = partial(self._function, context, **extra)
+                secret = await threads.call(ask, inspect.iscoroutinefunction(self._function))
         except (Rejected, NotSent, Fatal):
             raise
         except Exception as error:  # its text may hold a secret that we do not know
@@ -166,18 +174,30 @@ async def with_secrets(
             refused = secrets
             secrets = {name: await c.get(context, refused.get(name)) for name, c in credentials.items()}
             for secret in secrets.values():
-                hidden += (secret,) if secret.isalnum() else {secret, quote(secret, ""), quote_plus(secret)}
+                hidden += _forms(secret)
             try:
                 return _without(await work(secrets), hidden)
             except Unauthorized:
                 if refused or not secrets:
                     raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise _safe(error, hidden) from None
 
 
+def _forms(secret: str) -> Iterable[str]:
+    if secret.isalnum():
+        return (secret,)
+    return {
+        secret,
+        quote(secret, ""),
+        quote_plus(secret),
+        codec.encode(secret)[1:-1].decode(),
+        repr(secret)[1:-1],
+    }
+
+
 def _without(value: Any, hidden: Sequence[str]) -> Any:
-    if not hidden:
+    if not hidden or value is NOTHING:
         return value
     if isinstance(value, ToolResult):
         return ToolResult(_without(value.value, hidden), [_without(file, hidden) for file in value.files])
@@ -190,7 +210,7 @@ def _without(value: Any, hidden: Sequence[str]) -> Any:
         return value  # the pipeline will refuse it too
 
 
-def _safe(error: Exception, hidden: Sequence[str]) -> Exception:
+def _safe(error: BaseException, hidden: Sequence[str]) -> BaseException:
     error.__context__ = None
     if isinstance(error, SurefootError):
         error.message, error.hint = redact(error.message, hidden), redact(error.hint, hidden)

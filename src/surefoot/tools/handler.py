@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from surefoot import threads
 from surefoot.core.errors import ConfigError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.credentials import Secret, as_credential, with_secrets
+from surefoot.tools.result import NOTHING
 from surefoot.tools.signature import context_parameter
 
 _CONTEXT = "surefoot:context"
@@ -31,7 +34,8 @@ class Source:
 
     async def __call__(self, /, **arguments: Any) -> Any:
         context = arguments.pop(_CONTEXT, _NO_CONTEXT)
-        return await self.call(arguments, context)
+        result = await self.call(arguments, context)
+        return None if result is NOTHING else result
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -56,11 +60,9 @@ class Handler:
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         """Call it outside the pipeline, which has its own way so that it can follow a thread to its end."""
-        keywords = self.keywords(arguments, context)
-        value = (
-            self.function(**keywords) if self.is_async else await asyncio.to_thread(self.function, **keywords)
-        )
-        return await value if inspect.isawaitable(value) else value
+        if isinstance(self.function, Source):
+            return await self.function.call(arguments, context)
+        return await threads.call(partial(self.function, **self.keywords(arguments, context)), self.is_async)
 
     def given(self, credentials: Mapping[str, Secret]) -> Handler:
         """A handler that puts the credentials' values into `ctx.secrets`."""

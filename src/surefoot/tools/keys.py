@@ -63,9 +63,10 @@ def key_function(key: Key, schema: dict[str, Any]) -> Callable[[dict[str, Any]],
 
 def _text(field: str, value: Any) -> str:
     """The same for 7, 7.0, "7" and " 7", since a model may write any of them for one order."""
-    if isinstance(value, dict):
-        return codec.fingerprint(value)
-    text = "" if value is None else codec.as_text(value).strip()
+    if isinstance(value, dict | list) and value:
+        parts = sorted(value.items()) if isinstance(value, dict) else enumerate(value)
+        return codec.as_text({name: _text(field, part) for name, part in parts if part is not None})
+    text = "" if value in (None, [], {}) else codec.as_text(value).strip()
     if not text:
         raise InvalidValue(problem([field], "a value (it is the business key)", "nothing"))
     return text.removesuffix(".0") if isinstance(value, float) else text

@@ -15,7 +15,7 @@ from surefoot.core.errors import ConfigError, Rejected, SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.handler import Source
 from surefoot.tools.keys import check_fields, dig
-from surefoot.tools.result import value_of
+from surefoot.tools.result import NOTHING, value_of
 
 if TYPE_CHECKING:
     from surefoot.tools.tool import Tool
@@ -28,15 +28,13 @@ _KEY = "idempotency_key"
 async def read_directly(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Any:
     """One attempt at a read, under its contracts, for the runtime's own ends: nothing stands in for it."""
     tool.input.check(arguments)
+    context = replace(context, effect="read", arguments=arguments, deadline=time.time() + tool.timeout)
     async with asyncio.timeout(tool.timeout):
-        value = await tool.handler.call(
-            tool.input.convert(arguments),
-            replace(context, idempotency_key="", arguments=arguments, deadline=time.time() + tool.timeout),
-        )
-    value = codec.plain(value_of(value))
+        result = await tool.handler.call(tool.input.convert(arguments), context)
+    value = codec.plain(value_of(result))
     if value is not None and tool.output and tool.enforce_output:
         tool.output.check(value)
-    return value
+    return NOTHING if result is NOTHING else value
 
 
 class Lookup(Source):
@@ -52,39 +50,46 @@ class Lookup(Source):
             raise ConfigError(f"{tool!r} cannot reconcile.", hint=hint)
         self.tool, self.arguments, self.result = tool, arguments, result
 
-    def check_against(self, write: dict[str, Any]) -> None:
-        """Find out now, and not after the first crash, that the write's schema has what the read needs."""
-        if "properties" not in self.tool.input_schema:
-            return
-        template = self._template(write.get("properties", self.tool.input_schema["properties"]))
-        check_fields("reconcile", list(template), self.tool.input_schema)
-        places = _PLACE.findall(" ".join(value for value in template.values() if isinstance(value, str)))
-        check_fields("reconcile", [place for place in places if place != _KEY], write)
-        missing = [name for name in self.tool.input_schema.get("required", ()) if name not in template]
-        if missing or not places:
-            name = next(iter(missing or self.tool.input_schema["properties"]), "id")
+    def bound(self, write: dict[str, Any]) -> Lookup:
+        """For a write with this schema. That it has what the read needs shows now, and not after a crash."""
+        read = self.tool.input_schema
+        if "properties" not in read:
+            return self
+        names = [
+            name
+            for name in (*write.get("properties", read["properties"]), _KEY)
+            if name in read["properties"]
+        ]
+        template = {name: f"{{{name}}}" for name in names} if self.arguments is None else self.arguments
+        check_fields("reconcile", list(template), read)
+        check_fields("reconcile", [place for place in _places(template) if place != _KEY], write)
+        missing = [name for name in read.get("required", ()) if name not in template]
+        if missing or not (_places(template) or getattr(self.tool.run, "uses_key", False)):
+            name = next(iter(missing or read["properties"]), "id")
             lack = repr(name) if missing else "anything that tells one call from another"
             hint = f'Map it, as in arguments: {{{name}: "{{{_KEY}}}"}}.'
             raise ConfigError(f"It would not give {self.tool.name} {lack}.", hint=hint)
-
-    def _template(self, names: Mapping[str, Any]) -> Mapping[str, Any]:
-        if self.arguments is not None:
-            return self.arguments
-        wanted = self.tool.input_schema.get("properties")
-        return {name: f"{{{name}}}" for name in (*names, _KEY) if wanted is None or name in wanted}
+        return Lookup(self.tool, template, self.result)
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        known = {**codec.plain(arguments), _KEY: context.idempotency_key}
-        asked = {name: _filled(value, known) for name, value in self._template(known).items()}
+        known = {**(context.arguments or {}), _KEY: context.idempotency_key}
+        for place in _places(self.arguments or {}):
+            if dig(known, place) in (None, ""):  # without its filter, the read may find another's record
+                raise SurefootError(f"the call has no {place!r} to look it up by")
+        asked = known if self.arguments is None else {n: _filled(v, known) for n, v in self.arguments.items()}
         try:
-            answer = await read_directly(
-                self.tool, {n: v for n, v in asked.items() if v is not None}, context
-            )
+            answer = await read_directly(self.tool, asked, context)
         except Rejected as refusal:
             if refusal.code in ("http_404", "not_found"):
                 return None
             raise
+        if answer is NOTHING:
+            raise SurefootError("its read gave nothing at all, which may mean either")
         return _record(answer) if self.result is None else _record_at(answer, self.result)
+
+
+def _places(template: Mapping[str, Any]) -> list[str]:
+    return _PLACE.findall(" ".join(value for value in template.values() if isinstance(value, str)))
 
 
 def _filled(value: Any, known: dict[str, Any]) -> Any:
@@ -96,15 +101,21 @@ def _filled(value: Any, known: dict[str, Any]) -> Any:
 
 
 def _record(answer: Any) -> Any:
+    judged = answer
     if isinstance(answer, dict) and answer.keys() == {"rows", "truncated"}:
-        return next(iter(answer["rows"]), None)
+        answer = next(iter(answer["rows"]), None)
+        judged = {column: value for column, value in (answer or {}).items() if value is not None}
     if answer in (None, []):
         return None
-    # `{"found": false}` and `{"items": [], "page": 1}` are not records, and must not pass for one.
-    fields = answer.values() if isinstance(answer, dict) else [answer]
-    if isinstance(answer, str) or not (fields and all(fields)) or _NO_RECORD.search(codec.as_text(answer)):
+    # `{"found": false}`, `{"n": 0}` and `{"data": {"items": []}}` are not records, and must not pass for one.
+    if isinstance(answer, str) or not _is_full(judged) or _NO_RECORD.search(codec.as_text(answer)):
         raise _unclear("may be a record or may say that there is none")
     return answer
+
+
+def _is_full(value: Any) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return bool(value) and all(map(_is_full, parts))
 
 
 def _record_at(answer: Any, path: str) -> Any:

@@ -26,3 +26,7 @@ def value_of(result: Any) -> Any:
     """A result without its files."""
     result = ToolResult.of(result) if isinstance(result, File) else result
     return result.value if isinstance(result, ToolResult) else result
+
+
+NOTHING = ToolResult(None)
+"""From a source that got no body or output at all. A caller gets None; to a lookup it is not `null`."""

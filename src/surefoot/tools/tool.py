@@ -53,7 +53,7 @@ class Tool(Settings):
         super().__init__()
         self.name = name
         self.full_name = name
-        """What its business keys are filed under: its name, with its group's, before any renaming."""
+        """What its calls and business keys are filed under. A clash of names does not change it."""
         self.group = ""
         self.output: Contract | None = None
         self.reconciler: Handler | None = None
@@ -65,6 +65,8 @@ class Tool(Settings):
         """A copy with other settings. It takes the constructor's arguments."""
         tool = copy.copy(self)
         tool._set(changes)
+        if tool.name != self.name:
+            tool.full_name = f"{self.group}.{tool.name}" if self.group else tool.name
         return tool
 
     def _set(self, changes: Mapping[str, Any]) -> None:
@@ -99,6 +101,12 @@ class Tool(Settings):
                 raise ConfigError(message, hint="Correct the value.") from None
 
     @property
+    def known_as(self) -> tuple[str, ...]:
+        """Each name that it may have had, as clashes came and went."""
+        own = self.full_name.removeprefix(f"{self.group}.")
+        return (own, f"{self.group}_{own}") if self.group else (self.name,)
+
+    @property
     def input_schema(self) -> dict[str, Any]:
         return self.input.schema
 
@@ -118,7 +126,7 @@ class Tool(Settings):
             try:
                 if isinstance(hook, Lookup):
                     if self.effect != "read":  # a group's hook is given to its reads too
-                        hook.check_against(self.input_schema)
+                        handler = Handler(hook.bound(self.input_schema))
                 elif arguments:  # found now, and not after the first crash
                     inspect.signature(hook).bind(**handler.keywords(arguments, ToolContext()))
             except TypeError as error:

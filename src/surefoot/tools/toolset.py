@@ -75,7 +75,13 @@ def distinct(tools: Iterable[Tool]) -> list[Tool]:
     """Where names clash, the members of groups get their group's name in front."""
     tools = list(dict.fromkeys(tools))
     uses = Counter(tool.name for tool in tools)
-    return [t.replace(name=f"{t.group}_{t.name}") if t.group and uses[t.name] > 1 else t for t in tools]
+    return [_qualified(tool) if tool.group and uses[tool.name] > 1 else tool for tool in tools]
+
+
+def _qualified(tool: Tool) -> Tool:
+    renamed = tool.replace()
+    renamed.name = f"{tool.group}_{tool.name}"
+    return renamed
 
 
 @dataclass(kw_only=True)

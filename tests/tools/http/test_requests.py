@@ -47,7 +47,7 @@ async def test_a_write_sends_a_body_and_its_key_and_a_read_neither(rt):
     assert (read.method, "Idempotency-Key" in read.headers) == ("GET", False)
 
 
-@pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
+@pytest.mark.parametrize("method", ["GET", "POST", "PUT", "DELETE"])
 @pytest.mark.parametrize("answer", [RESET, 500, 503, reply(302, headers={"Location": "/receipt"})])
 async def test_a_write_that_may_have_landed_is_sent_once_and_doubted(rt, method, answer):
     async with api([{}, answer, {}]) as server:

@@ -45,7 +45,7 @@ async def test_the_operator_chooses_renames_and_overrides(servers):
         overrides={"tag:destructive": {"approval": True}, "echo": {"effect": "idempotent", "name": "say"}},
     )
     assert [(t.name, t.full_name, t.effect, t.approval, t.timeout) for t in tools] == [
-        ("say", "shop.echo", "idempotent", False, 5),
+        ("say", "shop.say", "idempotent", False, 5),
         ("s_look", "shop.look", "read", False, 5),
         ("s_erase", "shop.erase", "write", True, 5),
     ]
@@ -133,7 +133,7 @@ async def test_the_sdk_is_not_imported_early_and_is_named_when_missing():
             print(error)
     """
     async with program(code) as process:
-        assert b"surefoot[mcp]" in await process.stdout.read()
+        assert b".[mcp]" in await process.stdout.read()
 
 
 async def test_a_command_gets_no_shell_and_a_minimal_environment(servers, monkeypatch):

@@ -13,7 +13,7 @@ from surefoot.files import File
 from surefoot.net.headers import retry_after
 from surefoot.net.hiding import redact
 from surefoot.tools.http.messages import Response
-from surefoot.tools.result import ToolResult
+from surefoot.tools.result import NOTHING, ToolResult
 
 Adapter = Literal["auto", "json", "xml", "text"] | Callable[[Response], Any]
 
@@ -57,7 +57,7 @@ def _as_json_text(response: Response) -> str:
 
 def read(response: Response, adapter: str) -> Any:
     if not response.body and adapter != "text":
-        return None
+        return NOTHING
     try:
         return READERS[adapter](response)
     except Exception as error:  # each parser has errors of its own

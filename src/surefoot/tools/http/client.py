@@ -31,19 +31,22 @@ def _open_session() -> aiohttp.ClientSession:
     return session
 
 
-async def send(request: Request, *, connect_timeout: float = 10, max_bytes: int = 64 * 2**20) -> Response:
+async def send(
+    request: Request, *, writes: bool = False, connect_timeout: float = 10, max_bytes: int = 64 * 2**20
+) -> Response:
     """The response, whatever its status. Redirects are followed within the origin, where that is safe."""
     for name, value in request.headers.items():
         if _UNSENDABLE.search(value):
             raise Rejected(f"The header {name} holds a control character.", code="bad_arguments")
+    writes = writes or request.method not in ("GET", "HEAD")
     response = await _exchange(request, connect_timeout, max_bytes)
     for _ in range(_MOST_REDIRECTS):
         target = _redirect(request, response)
         if target is None:
             break
-        if response.status == 303 and request.method not in ("GET", "HEAD"):
+        if response.status == 303 and writes:
             return await _see_other(request, target, connect_timeout, max_bytes)
-        if request.method not in ("GET", "HEAD") and response.status not in (307, 308):
+        if writes and response.status not in (307, 308):
             break
         request = Request(request.method, target, request.headers, request.body)
         response = await _exchange(request, connect_timeout, max_bytes)

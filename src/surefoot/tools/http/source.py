@@ -71,14 +71,14 @@ class HttpSource(Source):
             raise Rejected(error.message, code="bad_arguments") from None
         except Exception as error:
             raise NotSent(f"The request could not be made: {Failure.of(error).message}") from error
-        hidden = self._signer.hidden.copy()
+        hidden, writes = self._signer.hidden.copy(), context.effect in ("write", "idempotent")
 
         async def send(secrets: dict[str, str]) -> Any:
             request = self._signer.signed(plain, secrets, hidden)
-            if context.idempotency_key and self._idempotency_header:
+            if writes and self._idempotency_header:
                 set_header(request, self._idempotency_header, context.idempotency_key)
             response = await client.send(
-                request, connect_timeout=patience(context), max_bytes=self._max_bytes
+                request, writes=writes, connect_timeout=patience(context), max_bytes=self._max_bytes
             )
             if response.status >= 300:
                 raise adapters.refusal(response, hidden)

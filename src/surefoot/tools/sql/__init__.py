@@ -59,6 +59,7 @@ class SqlSource(Source):
     ) -> None:
         self._statements, self._schemas, self._writes, self._max_rows = statements, schemas, writes, max_rows
         self._database = as_credential(database)
+        self.uses_key = any("ctx_idempotency_key" in statement.names for statement in statements)
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         try:
@@ -73,7 +74,7 @@ class SqlSource(Source):
         driver, database = await self._located(context)
         # Giving up a little ahead of the deadline turns a doubt into a sure rollback.
         seconds = max(context.deadline - time.time(), 0.001) * 0.9 if context.deadline else None
-        writes = bool(context.idempotency_key) if context.step else self._writes  # its effect may be replaced
+        writes = context.effect != "read" if context.effect else self._writes  # its effect may be replaced
         return await driver.run(database, Work(steps, writes, self._max_rows, seconds))
 
     async def check(self) -> None:

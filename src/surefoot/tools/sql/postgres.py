@@ -54,7 +54,10 @@ async def check(url: str, statements: Sequence[Statement]) -> None:
 @contextlib.asynccontextmanager
 async def _connected(url: str) -> AsyncIterator[Connection]:
     pool = await pooled(("postgres", url), lambda: _pool(url))
-    connection = await pool.acquire()
+    try:
+        connection = await pool.acquire()
+    except ValueError:  # its text may be part of the password
+        raise Fatal("The database's URL cannot be read.", hint="Percent-encode its password.") from None
     try:
         yield connection
     except BaseException:
@@ -129,6 +132,6 @@ def _outcome(error: Exception) -> SurefootError:
         return NotSent(f"It was rolled back, in conflict with another transaction: {error}", code="conflict")
     if _is_answer(error):  # its detail is left out, since that may quote another user's row
         return Rejected(f"The database refused it: {error.args[0]}.", code="sql_error")
-    if isinstance(error, ValueError):  # its text may be part of the password
-        return Fatal("The database's URL cannot be read.", hint="Percent-encode its password.")
+    if isinstance(error, ValueError | ArithmeticError):
+        return Rejected(f"A value cannot be read: {error}. Cast it to text in the query.", code="sql_error")
     return NotSent(f"The database cannot be reached: {error}", code="connection_failed")
