@@ -261,3 +261,22 @@ def test_a_missing_file_is_not_created(tmp_path):
     with pytest.raises(ConfigError, match="no database"):
         from_sql("w", "SELECT 1", database=tmp_path / "missing.db")
     assert not (tmp_path / "missing.db").exists()
+
+
+async def test_a_decimal_compares_as_a_number(database):
+    over = reading(database, "SELECT id FROM orders WHERE total * 1 > :x", x="decimal")
+    assert (await over(x="6.5"))["rows"] == [{"id": 3}]
+
+
+async def test_postgres_keeps_digits_and_months_and_a_read_stays_one(pg):
+    query = "SELECT '[0.12345678901234567891]'::jsonb j, interval '1 month' i"
+    assert (await reading(pg, query)())["rows"] == [{"j": ["0.12345678901234567891"], "i": "1 mon"}]
+    with pytest.raises(Rejected):
+        await reading(pg, ["SET TRANSACTION READ WRITE", "SELECT 1"])()
+
+
+async def test_a_relative_path_outlasts_a_change_of_folder(file, monkeypatch):
+    monkeypatch.chdir(file.parent)
+    count = reading(file.name, "SELECT count(*) n FROM orders")
+    monkeypatch.chdir("/")
+    assert (await count())["rows"] == [{"n": 3}]

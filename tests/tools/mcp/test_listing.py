@@ -46,8 +46,8 @@ async def test_the_operator_chooses_renames_and_overrides(servers):
     )
     assert [(t.name, t.full_name, t.effect, t.approval, t.timeout) for t in tools] == [
         ("say", "shop.say", "idempotent", False, 5),
-        ("s_look", "shop.look", "read", False, 5),
-        ("s_erase", "shop.erase", "write", True, 5),
+        ("s_look", "shop.s_look", "read", False, 5),
+        ("s_erase", "shop.s_erase", "write", True, 5),
     ]
     assert await tools["say"](a=1) == '{"a": 1}'
 

@@ -41,9 +41,9 @@ def from_sql(
         lists = frozenset(parameter for parameter, schema in schemas.items() if schema.get("type") == "array")
         statements = [Statement(text, lists) for text in ([query] if isinstance(query, str) else query)]
         schema = contract(schemas, [parameter for statement in statements for parameter in statement.names])
-        database = os.path.abspath(database) if isinstance(database, os.PathLike) else database
-        if isinstance(database, str):
-            _driver(database)
+        if isinstance(database, str | os.PathLike):
+            _driver(database := os.fspath(database))
+            database = database if "://" in database else os.path.abspath(os.path.expanduser(database))
         source = SqlSource(statements, schemas, database, options.get("effect") != "read", int(max_rows))
     return Tool(name, description, schema, source, **options)
 

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import asyncpg
@@ -29,7 +30,8 @@ async def run(url: str, work: Work) -> dict[str, Any]:
         try:
             async with asyncio.timeout(work.seconds):
                 connection = await stack.enter_async_context(_connected(url))
-                await connection.execute("BEGIN" if work.writes else "BEGIN READ ONLY")
+                # After a first query, the mode cannot be changed.
+                await connection.execute("BEGIN" if work.writes else "BEGIN READ ONLY; SELECT 1")
                 found = await _execute(connection, work)
         except Exception as error:
             raise _outcome(error) from None
@@ -53,7 +55,7 @@ async def check(url: str, statements: Sequence[Statement]) -> None:
 
 @contextlib.asynccontextmanager
 async def _connected(url: str) -> AsyncIterator[Connection]:
-    pool = await pooled(("postgres", url), lambda: _pool(url))
+    pool = await pooled(("postgres", url), lambda: _Pool(url))
     try:
         connection = await pool.acquire()
     except ValueError:  # its text may be part of the password
@@ -70,20 +72,27 @@ async def _connected(url: str) -> AsyncIterator[Connection]:
             await pool.release(connection, timeout=1)
 
 
-@contextlib.asynccontextmanager
-async def _pool(url: str) -> AsyncIterator[Any]:
-    async def prepare(connection: Connection) -> None:
-        for kind in ("json", "jsonb"):
-            await connection.set_type_codec(kind, encoder=str, decoder=codec.decode, schema="pg_catalog")
+class _Pool:
+    """Not a generator, which the event loop would close by itself as it shuts down."""
 
-    # With no cache of statements, asyncpg has no stale one to retry, and PgBouncer is no obstacle.
-    pool = await asyncpg.create_pool(
-        url, min_size=0, max_size=_CONNECTIONS, statement_cache_size=0, init=prepare
-    )
-    try:
-        yield pool
-    finally:
-        pool.terminate()
+    def __init__(self, url: str) -> None:
+        # With no cache of statements, asyncpg has no stale one to retry, and PgBouncer is no obstacle.
+        self._pool = asyncpg.create_pool(
+            url, min_size=0, max_size=_CONNECTIONS, statement_cache_size=0, init=_prepare
+        )
+
+    async def __aenter__(self) -> Any:
+        return await self._pool
+
+    async def __aexit__(self, *details: object) -> None:
+        self._pool.terminate()
+
+
+async def _prepare(connection: Connection) -> None:
+    exactly = partial(codec.parse, exact=True)
+    # An interval stays text, since a month is no number of days.
+    for kind, decoder in (("json", exactly), ("jsonb", exactly), ("interval", str)):
+        await connection.set_type_codec(kind, encoder=str, decoder=decoder, schema="pg_catalog")
 
 
 async def _execute(connection: Connection, work: Work) -> dict[str, Any]:

@@ -97,6 +97,6 @@ def _late() -> NotSent:
 def _bound(value: Any) -> Any:
     if isinstance(value, Json | list):
         return codec.encode(value.value if isinstance(value, Json) else value).decode()
-    return (
-        value.isoformat() if isinstance(value, date) else str(value) if isinstance(value, Decimal) else value
-    )
+    if isinstance(value, Decimal):  # as text it would be greater than every number
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    return value.isoformat() if isinstance(value, date) else value
