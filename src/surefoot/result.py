@@ -59,7 +59,7 @@ def _item_step(item: Item, command: str) -> str:
         return (
             f"{item.detail}\n"
             f"Find out, then: {command} inbox resolve {item.id} --happened (or --not-happened)\n"
-            f'If {item.tool} changes nothing, declare @tool(effect="read"): its errors then go to the model.'
+            f'If {item.tool} changes nothing, declare it effect="read": its errors then go to the model.'
         )
     action = f"answer {item.id} ANSWER" if item.kind == "question" else f"approve {item.id}"
     call = f"\n{item.tool} {codec.as_text(item.arguments)}" if item.kind == "approval" else ""

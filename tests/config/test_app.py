@@ -3,8 +3,9 @@ import sqlite3
 import sys
 
 import pytest
+from aiohttp import web
 
-from surefoot import Retry
+from surefoot import ConfigError, Retry
 from surefoot.tools import Breaker
 from tests.support.agents import one_call, until
 from tests.support.api import RESET, api
@@ -118,7 +119,7 @@ async def test_an_api_is_a_group_whose_members_can_be_overridden_and_linked(load
     write(
         json.dumps({"openapi": "3.0.3", "info": {"title": "t", "version": "1"}, "paths": paths}), "crm.json"
     )
-    async with api([503, {"paid": True}]) as server:
+    async with api([503, {"paid": "7"}]) as server:
         app = load(f"""
             agents: {{desk: {{model: {{python: "shop:model"}}, tools: [crm, order]}}}}
             tools:
@@ -133,7 +134,7 @@ async def test_an_api_is_a_group_whose_members_can_be_overridden_and_linked(load
         result = await rt.run(app.agents["desk"], "pay")
     assert [tool.name for tool in app.agents["desk"].tools] == ["crm_order", "pay", "order"]
     assert app.tools["crm.order"].throttle is app.tools["pay"].throttle
-    assert (result.output, [seen.method for seen in server.requests]) == ('{"paid":true}', ["PUT", "GET"])
+    assert (result.output, [seen.method for seen in server.requests]) == ('{"paid":"7"}', ["PUT", "GET"])
 
 
 async def test_sql_and_isolated_python(load, rt, tmp_path):
@@ -189,3 +190,34 @@ async def test_a_models_settings_reach_its_server(load):
         async with app.runtime() as rt:
             assert (await rt.run("a", "hi")).output == "Hello."
     assert server.requests[0].json["temperature"] == 0.5
+
+
+async def test_digits_and_variables_reach_the_server_as_they_were_written(load, rt, monkeypatch):
+    monkeypatch.setenv("ID", "a+b&c#{d}")
+    async with api({}) as server:
+        url = server.url + "/?id=${ID}&x=1"
+        app = load(f'tools: {{t: {{http: "{url}", headers: {{A: 0123, B: +86138}}}}}}')
+        await one_call(rt, app.tools["t"])
+    (seen,) = server.requests
+    assert (seen.target, seen.headers["A"], seen.headers["B"]) == (
+        "/?id=a%2Bb%26c%23%7Bd%7D&x=1",
+        "0123",
+        "+86138",
+    )
+
+
+async def test_a_variables_value_stays_out_of_errors_and_a_secrets_out_of_results(load, rt, monkeypatch):
+    async with api(
+        [lambda seen: web.Response(status=404, text=seen.target), lambda seen: seen.target]
+    ) as server:
+        for name, value in {
+            "HOOK": f"{server.url}/T0123456789abcdefg",
+            "BOT_TOKEN": "hunter22",
+            "AREA": "eu-west-1",
+        }.items():
+            monkeypatch.setenv(name, value)
+        app = load('tools: {t: {http: "${HOOK}/bot${BOT_TOKEN}/${AREA}"}}')
+        told = [(await one_call(rt, app.tools["t"])).told for _ in range(2)]
+    assert (told[0], told[1][-22:]) == ("HTTP 404: /[hidden]/bot[hidden]/[hidden]", "/bot[hidden]/eu-west-1")
+    with pytest.raises(ConfigError, match=r"\$\{AREA\}"):
+        load('tools: {t: {command: "${AREA} x"}}')

@@ -163,3 +163,10 @@ async def test_a_renamed_copy_has_keys_of_its_own_and_each_part_of_a_key_is_norm
     for copy, order in ((refund, "7"), (refund, 7), (refund.replace(name="us"), "7")):
         await one_call(rt, copy, {"order": order})
     assert ledger == ["7", "7"]
+
+
+def test_a_nested_field_is_checked_too():
+    schema = {"properties": {"body": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"properties": {"order_id": {}}}}}
+    assert Tool("pay", "", schema, dict, key="body.order_id")
+    with pytest.raises(ConfigError, match="Did you mean 'order_id'"):
+        Tool("pay", "", schema, dict, key="body.orderid")

@@ -61,8 +61,8 @@ async def test_a_file_is_read_at_each_call_and_is_each_users_own(rt, tmp_path):
     async with api({}) as server:
         get = from_http("get", server.url, auth=Bearer(SecretFile(tmp_path / "keys/{user}")))
         for key in ("first-key", "\ufeffsecond-key\r\n"):
-            (tmp_path / "keys/ann").write_text(key, "utf-8")
-            await one_call(rt, get, user="ann")
+            (tmp_path / "keys/张三").write_text(key, "utf-8")
+            await one_call(rt, get, user="张三")
         others = [await one_call(rt, get, user=user) for user in ("bob", "../admin", "..", None)]
     assert [seen.headers["Authorization"] for seen in server.requests] == [
         "Bearer first-key",

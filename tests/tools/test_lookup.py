@@ -14,7 +14,10 @@ ORDER = {"type": "object", "properties": {"order": {"type": "string"}}, "require
 @pytest.mark.parametrize(
     ("answer", "place", "meaning"),
     [
-        ({"id": 1}, None, {"id": 1}),
+        ({"id": 1, "of": {"order": 7}}, None, {"id": 1, "of": {"order": 7}}),
+        ({"code": 40004, "msg": "查无此单"}, None, "a person"),
+        ({"order": "7", "status": "failed"}, None, "a person"),
+        ([None], None, "a person"),
         ({"rows": [{"id": 1}], "truncated": False}, None, {"id": 1}),
         ({"items": [{"id": 1}]}, "items.0", {"id": 1}),
         ({"found": True, "id": 1}, "found", {"found": True, "id": 1}),

@@ -60,7 +60,7 @@ def _notes(app: App) -> Iterator[Finding]:
     for name, entry in app.file.tools.entries.items() if app.file else ():
         down = isinstance(entry.built, Toolset) and entry.built.trouble
         for note in [down] if down else entry.notes:
-            yield Finding("tools", "warning", f"{name}: {note}")
+            yield Finding("tools", "warning", f"{name}: {entry.section.with_names(note, *entry.place)}")
 
 
 async def _examine(models: list[Model], tools: list[Tool], store: str) -> list[Finding]:

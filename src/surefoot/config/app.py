@@ -18,7 +18,7 @@ from surefoot.agent import Agent
 from surefoot.config import sources
 from surefoot.config.agents import build_agents
 from surefoot.config.registry import Entry, Registry
-from surefoot.config.settings import Translation
+from surefoot.config.settings import Translation, contract
 from surefoot.config.shape import Section
 from surefoot.config.watch import Stamp, stamp, watching
 from surefoot.core import codec
@@ -114,7 +114,7 @@ class App:
     def _section(self, path: Path, *root: str) -> Section:
         self._stamps[path] = stamp(path)  # before it is read, so that no edit slips between
         name = self._name if path == self.path and Path(self._name).absolute() == path else path
-        return Section(read_document(name), root)
+        return Section(read_document(name, plain_integers=True), root)
 
     def _build(
         self, entries: dict[str, Entry], config: dict[str, Any], section: Section, refetch: bool
@@ -122,7 +122,7 @@ class App:
         contracts = config.get("contracts", {})
         for name, schema in contracts.items():
             with section.at("contracts", name):
-                Contract(schema)
+                Contract(contract(schema, {}))
         written, above = config.get("tools", {}), ["tools"]
         if isinstance(written, str):
             with section.at("tools"):
@@ -141,10 +141,15 @@ class App:
                 continue
             with (
                 section.at(*place),
+                section.naming_variables(*place),
                 warnings.catch_warnings(record=True, category=UserWarning, action="always") as caught,
             ):
                 built = sources.build(name, entry, Translation(section, contracts, place))
-            notes = tuple(str(note.message) for note in caught if issubclass(note.category, UserWarning))
+            notes = tuple(
+                section.with_names(str(note.message), *place)
+                for note in caught
+                if issubclass(note.category, UserWarning)
+            )
             entries[name] = Entry(built, section, place, recipe, notes)
             for note in notes:
                 log.warning("%s: %s", name, note)

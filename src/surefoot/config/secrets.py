@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from surefoot import tools
@@ -15,6 +16,8 @@ _PLACES = ("header", "query", "cookie", "prefix")
 
 def secret(written: Any, section: Section) -> Any:
     if isinstance(written, str):
+        if found := re.fullmatch(r"(?:\w+ )?\$([A-Z][A-Z0-9_]+)", written):
+            raise ConfigError(f"${found[1]} would be sent as it is.", hint=f"Write ${{{found[1]}}}.")
         return written
     ((kind, value),) = written.items()
     match kind:

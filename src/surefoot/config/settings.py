@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from surefoot import tools
 from surefoot.config import modules, secrets
+from surefoot.config.keywords import check_keywords
 from surefoot.config.links import Named, ToolProbe
 from surefoot.config.shape import Section
 from surefoot.core.errors import ConfigError, suggestion
@@ -25,6 +26,7 @@ def listed(value: str | list[str]) -> list[str]:
 
 def contract(written: Any, contracts: Mapping[str, Any]) -> Any:
     if not isinstance(written, str):
+        check_keywords(written)
         return written
     name = written.removeprefix("json:")
     if name not in contracts:
@@ -87,10 +89,6 @@ class Translation:
                 fields = value.get("replace", {}).items()
                 pairs = {field: [(r["pattern"], r.get("with", "")) for r in rules] for field, rules in fields}
                 value = tools.Cleanup(pairs, enums=value.get("enums", False))
-            case "include" if not value:
-                raise ConfigError(
-                    "include is empty.", hint="Name some tools, or take it out to have them all."
-                )
             case "tags" | "query" | "include" | "exclude":
                 value = listed(value)
             case "env" | "headers" | "credentials" | "security":
@@ -112,6 +110,10 @@ class Translation:
         folder = self.section.folder
         match [kind for kind in _PROBES if kind in written]:
             case ["url"]:
+                if "://" not in written["url"]:
+                    raise ConfigError(
+                        "The health probe's URL is not whole.", hint="Start it with http:// or https://."
+                    )
                 ask = tools.from_http("health", written["url"], effect="read", response=lambda response: None)
                 probe: Any = ask.run
             case ["python"]:
@@ -126,6 +128,8 @@ class Translation:
 
 
 def _fallback(written: dict[str, Any]) -> tools.Fallback:
+    if written.get("tool") == "last_good":
+        raise ConfigError("There is no tool 'last_good'.", hint="Write fallback: {last_good: true}.")
     last_good = written.get("last_good", False)
     if "max_age_ms" in written and not last_good:
         raise ConfigError("max_age_ms is for the last good result.", hint="Add last_good: true.")

@@ -10,12 +10,14 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jsonschema_rs
 
 from surefoot.core import codec
 from surefoot.core.errors import ConfigError, InvalidValue, suggestion
 from surefoot.documents import Document
+from surefoot.net.hiding import pieces, redact
 from surefoot.tools.contract import shown
 
 SCHEMA_FILE = Path(__file__).with_name("surefoot.schema.json")
@@ -24,11 +26,18 @@ Place = tuple[str | int, ...]
 Schema = dict[str, Any]
 
 _VARIABLE = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^{}]*))?\}", re.ASCII)
+_URLS = ("http", "url", "token_url", "openapi", "health")
 _MOST_PROBLEMS = 10
 _WORDS = {"object": "a mapping", "array": "a list", "string": "text", "integer": "a whole number"}
 _WORDS |= {"number": "a number", "boolean": "true or false"}
 _MEANT = {"output_schema": "output_contract", "output_type": "output_contract", "retries": "retry_policy"}
-_MEANT |= {"input_contract": "input_schema", "prompt": "instructions", "system_prompt": "instructions"}
+_MEANT |= {
+    "input_contract": "input_schema",
+    "retry": "retry_policy",
+    "args": "command",
+    "prompt": "instructions",
+    "system_prompt": "instructions",
+}
 
 
 @functools.cache
@@ -98,6 +107,30 @@ class Section:
             located.placed = True  # type: ignore[attr-defined]
             raise located from None
 
+    def variables(self, *place: str | int) -> dict[str, str]:
+        """Those that a part of the file reads from the environment."""
+        names = (
+            found[2] for found in _VARIABLE.finditer(codec.as_text(self._written(place))) if not found[1]
+        )
+        return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+    def with_names(self, text: str, *place: str | int) -> str:
+        """A variable's value may be a secret, so a message about that part shows its name instead."""
+        for name, value in self.variables(*place).items():
+            text = redact(text, pieces(value), f"${{{name}}}")
+        return text
+
+    @contextlib.contextmanager
+    def naming_variables(self, *place: str | int) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            error.message, error.hint = (
+                self.with_names(text, *place) for text in (error.message, error.hint)
+            )
+            error.args = (error.message,)
+            raise
+
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()
 
@@ -118,7 +151,9 @@ class Section:
         try:
             if place[-1:] == ("command",) and types and not _VARIABLE.fullmatch(value):
                 return _command(value)
-            text = _VARIABLE.sub(_lookup, value)
+            if place[-1:] == ("env",) and _VARIABLE.fullmatch(value):
+                raise ValueError("env takes a variable's name: write it without ${…}.")
+            text = _VARIABLE.sub(_in_url if types and place[-1] in _URLS else _lookup, value)
         except ValueError as error:
             problems.append((place, str(error)))
             return value
@@ -147,8 +182,11 @@ class Section:
             least = f" of at least {node['minimum']}" if error.kind.name == "minimum" else ""
             written = self._written(place)  # and not what a variable made of it, which may be a secret
             found = _WORDS["object"] if isinstance(written, dict) else shown(written)
-            quote = " Put it in quotes." if isinstance(written, float) and "string" in _types(node) else ""
-            yield place, f"{name} must be {wanted}{least}, not {found}.{quote}"
+            advice = " Put it in quotes." if isinstance(written, float) and "string" in _types(node) else ""
+            advice = advice or (
+                f" It takes: {', '.join(node['properties'])}." if "properties" in node else ""
+            )
+            yield place, f"{name} must be {wanted}{least}, not {found}.{advice}"
 
     def _written(self, place: Place) -> Any:
         value = self.document.value
@@ -178,6 +216,11 @@ def _lookup(found: re.Match[str]) -> str:
             f"Set it, give a default with ${{{name}:-default}}, or write $${{{name}}} for the text itself."
         )
     return value or default or ""
+
+
+def _in_url(found: re.Match[str]) -> str:
+    in_query = "?" in found.string[: found.start()] and not found[1]
+    return quote(_lookup(found), safe="") if in_query else _lookup(found)
 
 
 def _command(line: str) -> str:

@@ -12,6 +12,7 @@ from surefoot.config.settings import Translation
 from surefoot.config.shape import Section
 from surefoot.core.errors import ConfigError
 from surefoot.tools import Tool, Toolset
+from surefoot.tools.credentials import SENSITIVE
 
 Built = Tool | Toolset
 
@@ -60,6 +61,10 @@ def build(name: str, entry: dict[str, Any], translation: Translation) -> Built:
             with translation.section.at(*translation.place, key):
                 raise ConfigError(f"Tool {name!r} has {key}, {problem}.", hint=hint)
     keywords = translation.keywords(written) | translation.keywords(inner, kind)
+    if variables := translation.section.variables(*translation.place):
+        # Any of them may be a secret. But an account's id or a region also turns up in honest results.
+        keywords["hide"] = [value for name, value in variables.items() if SENSITIVE.search(name)]
+        keywords["hide_in_errors"] = list(variables.values())
     if kind in ("openapi", "mcp"):
         keywords.pop("description", None)  # the group's, which is for the reader of the file
     return _BUILDERS[kind](name, target, keywords, translation.section)

@@ -51,6 +51,7 @@ def read_document(
     max_bytes: int = MAX_BYTES,
     max_depth: int = MAX_DEPTH,
     duplicates: Duplicates = "error",
+    plain_integers: bool = False,
 ) -> Document:
     """Read a file. With `duplicates="last"`, a key given twice keeps its last value."""
     name = os.fspath(path)
@@ -61,7 +62,14 @@ def read_document(
     except OSError as error:
         cause = f"{name}: cannot be read: {error.strerror}."
         raise ConfigError(cause, hint="Give the path of a YAML or JSON file that you may read.") from None
-    return parse_document(data, name, max_bytes=max_bytes, max_depth=max_depth, duplicates=duplicates)
+    return parse_document(
+        data,
+        name,
+        max_bytes=max_bytes,
+        max_depth=max_depth,
+        duplicates=duplicates,
+        plain_integers=plain_integers,
+    )
 
 
 def parse_document(
@@ -71,10 +79,11 @@ def parse_document(
     max_bytes: int = MAX_BYTES,
     max_depth: int = MAX_DEPTH,
     duplicates: Duplicates = "error",
+    plain_integers: bool = False,
 ) -> Document:
     """Read bytes that came from `name`, a file or a URL."""
     _check_size(name, len(data), max_bytes)
-    source = Source(name, _text(data, name), max_bytes, max_depth, duplicates == "last")
+    source = Source(name, _text(data, name), max_bytes, max_depth, duplicates == "last", plain_integers)
     must_be_json = name.lower().endswith(".json") and not source.text.isspace() and source.text != ""
     if must_be_json or re.match(r"\s*[\[{]", source.text):
         try:

@@ -26,6 +26,8 @@ class Source:
     max_bytes: int
     max_depth: int
     last_wins: bool
+    plain_integers: bool = False
+    """`007`, `+86138` and `0x1F` stay text, since as numbers they would lose what was written."""
 
     def place(self, position: Position) -> str:
         return f"{self.name}:{position[0]}:{position[1]}"

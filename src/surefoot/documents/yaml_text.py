@@ -203,7 +203,8 @@ class _Reader:
         if number.lastgroup == "float":
             # What overflows, such as 12e45678, is an id that its writer saw no need to quote.
             return float(text) if math.isfinite(float(text)) else text
-        return int(text, 10 if number.lastgroup == "decimal" else 0)
+        whole = int(text, 10 if number.lastgroup == "decimal" else 0)
+        return text if self.source.plain_integers and str(whole) != text else whole
 
     def tagged(self, event: Any, value: Any) -> Any:
         tag = event.tag.replace(_STANDARD, "!!")

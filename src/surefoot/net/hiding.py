@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from surefoot.core import codec
 
@@ -11,10 +13,28 @@ _SHORTEST = 6
 """Stand-ins such as "x" or "test" are no secret, and replacing them would garble the text."""
 
 
-def redact(text: str, secrets: Iterable[str]) -> str:
+def forms(secret: str) -> set[str]:
+    """As it is, and as a URL, JSON or Python would write it."""
+    if secret.isalnum():
+        return {secret}
+    return {
+        secret,
+        quote(secret, ""),
+        quote_plus(secret),
+        codec.encode(secret)[1:-1].decode(),
+        repr(secret)[1:-1],
+    }
+
+
+def pieces(value: str) -> set[str]:
+    """A value that may hold a secret, as a webhook's URL does, with each part of it that looks like one."""
+    return forms(value) | set(re.findall(r"(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16,}", value, re.ASCII))
+
+
+def redact(text: str, secrets: Iterable[str], stand_in: str = "[hidden]") -> str:
     for secret in sorted(secrets, key=len, reverse=True):  # one may hold another
         if len(secret) >= _SHORTEST:
-            text = text.replace(secret, "[hidden]")
+            text = text.replace(secret, stand_in)
     return text
 
 

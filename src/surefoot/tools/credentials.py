@@ -13,10 +13,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote
 
 from surefoot import threads
-from surefoot.core import codec
 from surefoot.core.errors import (
     ConfigError,
     Fatal,
@@ -29,7 +28,7 @@ from surefoot.core.errors import (
 )
 from surefoot.core.messages import is_text_type
 from surefoot.files import File
-from surefoot.net.hiding import redact, redact_value
+from surefoot.net.hiding import forms, redact, redact_value
 from surefoot.tools.context import ToolContext
 from surefoot.tools.result import NOTHING, ToolResult
 
@@ -63,7 +62,7 @@ class Fixed(Credential):
 
 
 class _Named(Credential):
-    """`{user}` and `{tenant}` in the name stand for the caller's, percent-encoded."""
+    """`{user}` and `{tenant}` in the name stand for the caller's, with symbols percent-encoded."""
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self.name = os.fspath(name)
@@ -76,13 +75,13 @@ class _Named(Credential):
     async def get(self, context: ToolContext, refused: str | None = None) -> str:
         name = self.name
         # With `{tenant}-{user}`, ann of acme-eu and eu-ann of acme would be one.
-        if self._pair and self._pair[2] in quote(getattr(context, self._pair[1]) or "", safe="@"):
+        if self._pair and self._pair[2] in _as_name(getattr(context, self._pair[1]) or ""):
             raise _not_signed_in()
         for field, value in (("{user}", context.user), ("{tenant}", context.tenant)):
             if field in name:
                 if not value or not value.strip("."):
                     raise _not_signed_in()
-                name = name.replace(field, quote(value, safe="@"))
+                name = name.replace(field, _as_name(value))
         if secret := self.read(name).strip():
             return secret
         if self.personal:
@@ -129,6 +128,10 @@ class Provider(Credential):
         return secret
 
 
+def _as_name(text: str) -> str:
+    return re.sub(r"[^\w.@~-]", lambda found: quote(found[0], safe=""), text)
+
+
 def _not_signed_in() -> Rejected:
     return Rejected("This user has no credentials for this tool.", code="no_credential")
 
@@ -162,6 +165,7 @@ async def with_secrets(
     context: ToolContext,
     work: Callable[[dict[str, str]], Awaitable[Any]],
     hidden: list[str] | None = None,
+    hidden_in_errors: Sequence[str] = (),
 ) -> Any:
     """Do the work with the credentials' values, and once more with fresh ones if it raises `Unauthorized`.
 
@@ -174,26 +178,14 @@ async def with_secrets(
             refused = secrets
             secrets = {name: await c.get(context, refused.get(name)) for name, c in credentials.items()}
             for secret in secrets.values():
-                hidden += _forms(secret)
+                hidden += forms(secret)
             try:
                 return _without(await work(secrets), hidden)
             except Unauthorized:
                 if refused or not secrets:
                     raise
     except (Exception, SystemExit) as error:
-        raise _safe(error, hidden) from None
-
-
-def _forms(secret: str) -> Iterable[str]:
-    if secret.isalnum():
-        return (secret,)
-    return {
-        secret,
-        quote(secret, ""),
-        quote_plus(secret),
-        codec.encode(secret)[1:-1].decode(),
-        repr(secret)[1:-1],
-    }
+        raise _safe(error, [*hidden, *hidden_in_errors]) from None
 
 
 def _without(value: Any, hidden: Sequence[str]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from surefoot import threads
 from surefoot.core.errors import ConfigError
+from surefoot.net.hiding import forms, pieces
 from surefoot.tools.context import ToolContext
-from surefoot.tools.credentials import Secret, as_credential, with_secrets
+from surefoot.tools.credentials import as_credential, with_secrets
 from surefoot.tools.result import NOTHING
+from surefoot.tools.settings import Settings
 from surefoot.tools.signature import context_parameter
 
 _CONTEXT = "surefoot:context"
@@ -64,11 +66,11 @@ class Handler:
             return await self.function.call(arguments, context)
         return await threads.call(partial(self.function, **self.keywords(arguments, context)), self.is_async)
 
-    def given(self, credentials: Mapping[str, Secret]) -> Handler:
-        """A handler that puts the credentials' values into `ctx.secrets`."""
-        if not credentials:
+    def given(self, settings: Settings) -> Handler:
+        """A handler that puts the credentials' values into `ctx.secrets`, and hides what must be hidden."""
+        if not (settings.credentials or settings.hide or settings.hide_in_errors):
             return self
-        source = _WithSecrets(self, credentials)
+        source = _WithSecrets(self, settings)
         if self.is_async:
             return Handler(source)
         # It stays a sync function, whose thread the pipeline knows to be running until it really ends.
@@ -78,13 +80,17 @@ class Handler:
 
 
 class _WithSecrets(Source):
-    def __init__(self, handler: Handler, credentials: Mapping[str, Secret]) -> None:
+    def __init__(self, handler: Handler, settings: Settings) -> None:
         self._handler = handler
-        self._credentials = {name: as_credential(secret) for name, secret in credentials.items()}
+        self._credentials = {name: as_credential(secret) for name, secret in settings.credentials.items()}
+        self._hidden = [form for secret in settings.hide for form in forms(secret)]
+        self._in_errors = [piece for value in settings.hide_in_errors for piece in pieces(value)]
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         return await with_secrets(
             self._credentials,
             context,
             lambda secrets: self._handler.call(arguments, replace(context, secrets=secrets)),
+            self._hidden.copy(),
+            self._in_errors,
         )

@@ -25,11 +25,22 @@ def dig(value: Any, path: str) -> Any:
 
 
 def check_fields(what: str, fields: list[str], schema: dict[str, Any]) -> None:
-    known = schema.get("properties")
     for field in fields:
-        if known and field not in known and field.split(".")[0] not in (*known, "*"):
-            hint = suggestion(field, known, "arguments")
-            raise ConfigError(f"Its {what} names {field!r}, which is not one of its arguments.", hint=hint)
+        node: Any = schema
+        for part in [field] if field in schema.get("properties", ()) else field.split("."):
+            while isinstance(node, dict) and str(node.get("$ref")).startswith("#/$defs/"):
+                node = schema.get("$defs", {}).get(node["$ref"].removeprefix("#/$defs/"))
+            if not isinstance(node, dict) or (
+                node is not schema and node.keys() & {"allOf", "anyOf", "oneOf"}
+            ):
+                break
+            known = node.get("properties")
+            if known and part not in (*known, "*"):
+                hint = suggestion(part, known, "names there")
+                raise ConfigError(
+                    f"Its {what} names {field!r}, which is not one of its arguments.", hint=hint
+                )
+            node = known.get(part) if known else node.get("items")
 
 
 def key_function(key: Key, schema: dict[str, Any]) -> Callable[[dict[str, Any]], str]:

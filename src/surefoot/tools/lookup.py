@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from surefoot.tools.tool import Tool
 
 _PLACE = re.compile(r"\{([^{}]+)\}")
-_NO_RECORD = re.compile(r'not.?(found|exist)|no.?such|"error"|不存在|未找到', re.IGNORECASE)
+_NO_RECORD = re.compile(r'not.?(found|exist)|no.?such|"error"|fail|不存在|未找到', re.IGNORECASE)
 _KEY = "idempotency_key"
 
 
@@ -85,7 +85,7 @@ class Lookup(Source):
             raise
         if answer is NOTHING:
             raise SurefootError("its read gave nothing at all, which may mean either")
-        return _record(answer) if self.result is None else _record_at(answer, self.result)
+        return _record(answer, asked) if self.result is None else _record_at(answer, self.result)
 
 
 def _places(template: Mapping[str, Any]) -> list[str]:
@@ -100,22 +100,28 @@ def _filled(value: Any, known: dict[str, Any]) -> Any:
     return _PLACE.sub(lambda found: codec.as_text(dig(known, found[1])), value)
 
 
-def _record(answer: Any) -> Any:
-    judged = answer
+def _record(answer: Any, asked: dict[str, Any]) -> Any:
+    judged, is_row = answer, False
     if isinstance(answer, dict) and answer.keys() == {"rows", "truncated"}:
-        answer = next(iter(answer["rows"]), None)
+        answer, is_row = next(iter(answer["rows"]), None), True
         judged = {column: value for column, value in (answer or {}).items() if value is not None}
     if answer in (None, []):
         return None
     # `{"found": false}`, `{"n": 0}` and `{"data": {"items": []}}` are not records, and must not pass for one.
-    if isinstance(answer, str) or not _is_full(judged) or _NO_RECORD.search(codec.as_text(answer)):
+    # Nor must `{"code": 40004, "msg": "…"}`, so a record has to hold something that was asked for.
+    leaves = list(_leaves(judged))
+    holds = is_row or {*map(codec.as_text, leaves)} & {*map(codec.as_text, asked.values())}
+    if not (holds and all(leaves)) or _NO_RECORD.search(codec.as_text(answer)):
         raise _unclear("may be a record or may say that there is none")
     return answer
 
 
-def _is_full(value: Any) -> bool:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return bool(value) and all(map(_is_full, parts))
+def _leaves(value: Any) -> Iterator[Any]:
+    if value and isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(part)
+    else:
+        yield value
 
 
 def _record_at(answer: Any, path: str) -> Any:

@@ -37,6 +37,8 @@ class ToolOptions(TypedDict, total=False):
     cost: float
     tags: Sequence[str]
     credentials: Mapping[str, Secret]
+    hide: Sequence[str]
+    hide_in_errors: Sequence[str]
     permission: Permission
     untrusted: bool
 
@@ -63,6 +65,9 @@ class Settings:
     cost: float = 0.0
     tags: Sequence[str] = ()
     credentials: Mapping[str, Secret] = field(default_factory=dict)
+    hide: Sequence[str] = ()
+    """Secrets that it holds in some other way, such as in its URL."""
+    hide_in_errors: Sequence[str] = ()
     permission: Permission = "public"
     untrusted: bool = False
     """It returns text which a third party wrote."""

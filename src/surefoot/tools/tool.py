@@ -86,8 +86,8 @@ class Tool(Settings):
             self.check()
             self._check_against_contracts()
             self.key_of = None if self.key is None else key_function(self.key, self.input_schema)
-            if self.kind == "function" and ("run" in changes or "credentials" in changes):
-                self.handler = Handler(self.run).given(self.credentials)
+            if self.kind == "function" and changes.keys() & {"run", "credentials", "hide", "hide_in_errors"}:
+                self.handler = Handler(self.run).given(self)
             self.reconciler = self._checked_hook(self.hook) if self.hook else None
 
     def _check_against_contracts(self) -> None:
@@ -134,7 +134,7 @@ class Tool(Settings):
                     f"It cannot take the call's arguments: {error}.",
                     hint="Give it the same parameters as the tool.",
                 ) from None
-        return handler.given(self.credentials)
+        return handler.given(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function itself, as a unit test would: no contract and no journal."""

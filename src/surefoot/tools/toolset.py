@@ -100,6 +100,8 @@ class Selection:
     """For the tools that each pattern matches; a later one wins."""
 
     def __post_init__(self) -> None:
+        if self.include == []:
+            raise ConfigError("include is empty.", hint="Name some tools, or leave it out to have them all.")
         self.include, self.exclude = ([p] if isinstance(p, str) else p for p in (self.include, self.exclude))
 
     def takes(self, labels: Sequence[str]) -> bool:

@@ -12,6 +12,8 @@ from surefoot.tools.http.messages import Request
 
 class Auth:
     def __init__(self, secret: Secret) -> None:
+        if secret == "" and not isinstance(self, Basic):
+            raise ConfigError("The secret is empty.", hint="Set it, or leave the auth out.")
         self.credential = as_credential(secret)
 
     def apply(self, request: Request, secret: str) -> str:
