@@ -240,7 +240,7 @@ async def test_files_are_stored_once_and_reach_the_model_after_a_restart(path, t
     [
         ({"model": "gpt-4o"}, "openai:"),
         ({"model": "nobody:x"}, "nobody"),
-        ({"model": []}, "empty"),
+        ({"model": []}, "no model"),
         ({"tools": paying([])}, r"tools=\["),
         ({"tools": ["pay"]}, "not a tool"),
         ({"tools": [paying([]), paying([])]}, "two tools named 'pay'"),

@@ -13,6 +13,7 @@ from surefoot.core.errors import (
     NotFound,
     NotSent,
     Rejected,
+    StepFailed,
     StoreError,
     SurefootError,
     Unauthorized,
@@ -26,15 +27,19 @@ from surefoot.kernel.limits import Limits
 from surefoot.kernel.watches import Token
 from surefoot.result import RunNotCompleted, RunResult
 from surefoot.runtime import Runtime
+from surefoot.schedules import Schedule
 from surefoot.store.base import Item
 from surefoot.strategies import ReAct
-from surefoot.tools import Tool, ToolContext, ask_person, tool
+from surefoot.tools import Approval, Compensation, Tool, ToolContext, ask_person, tool
+from surefoot.workflows import Workflow, workflow
 
 __all__ = [
     "Agent",
     "AlreadyDecided",
+    "Approval",
     "BadResult",
     "Budget",
+    "Compensation",
     "ConfigError",
     "Conflict",
     "Event",
@@ -53,6 +58,8 @@ __all__ = [
     "RunNotCompleted",
     "RunResult",
     "Runtime",
+    "Schedule",
+    "StepFailed",
     "StoreError",
     "Strategy",
     "SurefootError",
@@ -61,6 +68,8 @@ __all__ = [
     "ToolContext",
     "Unauthorized",
     "Unknown",
+    "Workflow",
     "ask_person",
     "tool",
+    "workflow",
 ]

@@ -12,7 +12,7 @@ from typing import Any, Unpack
 
 from surefoot import sync
 from surefoot.core.commands import Strategy
-from surefoot.core.errors import ConfigError
+from surefoot.core.errors import ConfigError, suggestion
 from surefoot.core.events import Event
 from surefoot.core.policy import Budget, Permission, Retry, check_number
 from surefoot.kernel.definition import Definition
@@ -25,6 +25,7 @@ from surefoot.result import RunResult
 from surefoot.solo import Solo
 from surefoot.strategies import ReAct
 from surefoot.tools import Tool, tool
+from surefoot.tools.approval import Rules
 from surefoot.tools.builtin import AgentTool
 from surefoot.tools.tool import naming
 from surefoot.tools.toolset import Toolset, distinct
@@ -49,7 +50,7 @@ class Agent:
         self,
         name: str,
         *,
-        model: str | Model | Sequence[str | Model],
+        model: str | Model | Sequence[str | Model] | None,
         instructions: str = "",
         tools: Iterable[Tool | Toolset | Agent | Callable[..., Any] | Sequence[Tool]] = (),
         output_type: Any = None,
@@ -61,16 +62,22 @@ class Agent:
         hooks: Hooks | Sequence[Hooks] = (),
         deps: Any = None,
         description: str = "",
+        holding_reply: str = "",
+        undo_on_failure: bool = True,
     ) -> None:
         self.description = description
         caller = sys._getframe(1)
         self.source: str = caller.f_globals.get("__file__", "") if caller.f_code.co_name == "<module>" else ""
         """The file in which the command line can find this agent, if that is known."""
         hooks = hooks if isinstance(hooks, Sequence) else [hooks]
-        models: Sequence[Any] = model if isinstance(model, list | tuple) else [model]
+        models: Sequence[Any] = model if isinstance(model, list | tuple) else [] if model is None else [model]
         with naming(f"Agent {name!r}"):
             check_number("output_retries", output_retries)
-            _require(bool(models), "model is an empty list", 'Give one, such as "openai:gpt-4o".')
+            _require(
+                bool(models) or (model is None and strategy is not None),
+                "It has no model",
+                'Give one, such as "openai:gpt-4o".',
+            )
             _require(isinstance(instructions, str), "instructions is not text", "Give a string.")
             _require(isinstance(tools, Iterable), "tools is not a list", "Write tools=[…].")
             _require(isinstance(model_retry, Retry), "model_retry is not a Retry", "Give Retry(attempts=…).")
@@ -94,7 +101,17 @@ class Agent:
                 model_retry=model_retry,
                 hooks=hooks,
                 deps=deps,
+                holding_reply=holding_reply,
+                undo_on_failure=undo_on_failure,
             )
+            for stop in (strategy.breakpoints or {}).values() if isinstance(strategy, ReAct) else ():
+                _require(
+                    stop in self._first.tools,
+                    f"A breakpoint names {stop!r}",
+                    suggestion(stop, (t.name for t in self.tools), "tools"),
+                )
+            for child in self._first.children:
+                child.definition.budget.check_within(self._first.budget)
         for entry in self._entries:
             if isinstance(entry, Toolset):
                 entry.follow(self._refresh)
@@ -147,15 +164,20 @@ class Agent:
         *,
         name: str | None = None,
         description: str | None = None,
-        approval: bool = False,
+        approval: Rules = False,
         permission: Permission = "public",
+        any_input: bool = False,
     ) -> Tool:
-        """A tool that hands a request to this agent, as a child run for the same caller."""
+        """A tool that hands a request to this agent, as a child run for the same caller.
+
+        The request is text, unless `any_input`.
+        """
         reads_only = all(own.effect == "read" for own in self.tools)
         return AgentTool(
             self,
             name or self.name,
             description or self.description or f"Hand a request to the agent {self.name}.",
+            any_input,
             effect="read" if reads_only else "write",
             approval=approval,
             permission=permission,

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, get_args
+
+from msgspec.structs import replace
 
 from surefoot.core import codec
-from surefoot.core.errors import ConfigError, InvalidValue
-from surefoot.core.events import RunStarted
-from surefoot.core.policy import DEFAULT_TENANT, Budget, Caller
+from surefoot.core.errors import ConfigError, InvalidValue, suggestion
+from surefoot.core.events import MessageSteered, RunStarted
+from surefoot.core.messages import Attachment
+from surefoot.core.policy import DEFAULT_TENANT, Budget, Caller, IfBusy
+from surefoot.core.signals import Steer
 from surefoot.core.state import RunState
 from surefoot.files import split_input
 from surefoot.kernel.births import new_run, new_run_id
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.limits import Limits
 from surefoot.kernel.watches import Key
-from surefoot.store.base import NewRun
+from surefoot.store.base import Blob, NewRun
 
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,255}")
 
@@ -29,6 +33,7 @@ class RunOptions(TypedDict, total=False):
     roles: Sequence[str]
     grants: Sequence[str]
     budget: Budget | None
+    if_busy: IfBusy
 
 
 class Request(NamedTuple):
@@ -52,35 +57,46 @@ def check_budget(budget: object) -> Budget | None:
     return budget
 
 
+def checked_input(
+    input: Any, user: str | None, limits: Limits
+) -> tuple[Any, tuple[Attachment, ...], list[Blob]]:
+    input, attachments, blobs = split_input(input, user)
+    data = codec.encode(input)
+    size = len(data) + sum(len(blob.data) for blob in blobs)
+    if size > limits.input_bytes:
+        message = f"The input has {size:,} bytes, past Limits(input_bytes={limits.input_bytes:_})."
+        raise InvalidValue(message, hint="Send less, or raise the limit.")
+    return codec.parse(data, limits.nesting), attachments, blobs
+
+
 def new_request(definition: Definition, input: Any, options: RunOptions, limits: Limits) -> Request:
-    _check_options(options)
+    check_options(options)
     caller = Caller(
         options.get("tenant", DEFAULT_TENANT),
         options.get("user"),
         tuple(options.get("roles", ())),
         tuple(options.get("grants", ())),
     )
-    input, attachments, blobs = split_input(input, caller.user)
-    data = codec.encode(input)
-    size = len(data) + sum(len(blob.data) for blob in blobs)
-    if size > limits.input_bytes:
-        message = f"The input has {size:,} bytes, past Limits(input_bytes={limits.input_bytes:_})."
-        raise InvalidValue(message, hint="Send less, or raise the limit.")
+    input, attachments, blobs = checked_input(input, caller.user, limits)
     budget = check_budget(options.get("budget")) or definition.budget
     chosen_id, session = options.get("run_id"), options.get("session")
-    input = codec.parse(data, limits.nesting)
     start = RunStarted(definition.name, input, definition.digest, caller, budget, attachments, session)
     run, state = new_run(chosen_id or new_run_id(), start, [definition.blob, *blobs], owned=True)
+    if (if_busy := options.get("if_busy", "queue")) != "queue":
+        steer = Steer(definition.name, MessageSteered(state.run_id, state.messages[0]))
+        run = replace(run, if_busy=steer if if_busy == "steer" else if_busy)
     return Request((caller.tenant, state.run_id), run, state, bool(chosen_id or session or blobs))
 
 
-def _check_options(options: RunOptions) -> None:
+def check_options(options: RunOptions) -> None:
     for name, value in options.items():
         if name in ("roles", "grants"):
             if not isinstance(value, list | tuple | set | frozenset):
                 raise InvalidValue(f"{name} is {value!r}.", hint="Give a list of names.")
             for entry in value:
                 check_name(f"An entry of {name}", entry)
+        elif name == "if_busy" and value not in get_args(IfBusy):
+            raise InvalidValue(f"if_busy is {value!r}.", hint=suggestion(str(value), get_args(IfBusy)))
         elif name == "tenant" or (name in ("run_id", "session", "user") and value is not None):
             check_name(name, value)
         elif name not in RunOptions.__optional_keys__:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -30,6 +31,20 @@ class RunResult:
     """The earlier run of its session that it is queued behind."""
     cause: BaseException | None = field(default=None, repr=False, compare=False)
     """The exception that stopped it, if that was raised in this process."""
+    partial: str = ""
+    """If it was stopped: what had been streamed of its reply, or else the last thing that its model said."""
+    holding_reply: str = ""
+    """If it is waiting: what to tell its user meanwhile."""
+
+    signals: tuple[str, ...] = ()
+    """The outside signals that it waits for."""
+
+    @property
+    def reply(self) -> str:
+        """What to show its user."""
+        return (
+            codec.as_text(self.output) if self.status == "completed" else self.holding_reply or self.partial
+        )
 
     def explanation(self, command: str = "surefoot") -> str:
         state = {"waiting": "is waiting", "cancelled": "was cancelled"}.get(
@@ -45,6 +60,10 @@ class RunResult:
     def next_steps(self, command: str = "surefoot") -> list[str]:
         """What a person can do about it, as commands."""
         steps = [_item_step(item, command) for item in self.items]
+        run = shlex.quote(self.run_id)
+        steps += [
+            f"It waits for the signal {s}: {command} runs signal {run} {shlex.quote(s)}" for s in self.signals
+        ]
         if self.status in RESUMABLE or (self.behind and not self.items):
             steps.append(f"To go on: {command} runs resume {shlex.quote(self.behind or self.run_id)}")
         return steps
@@ -61,7 +80,10 @@ def _item_step(item: Item, command: str) -> str:
             f"Find out, then: {command} inbox resolve {item.id} --happened (or --not-happened)\n"
             f'If {item.tool} changes nothing, declare it effect="read": its errors then go to the model.'
         )
-    action = f"answer {item.id} ANSWER" if item.kind == "question" else f"approve {item.id}"
+    if item.kind == "breakpoint":
+        resume = f"runs resume {shlex.quote(item.root)} --breakpoint {shlex.quote(item.name)}"
+        return f"{item.detail}\nTo go on: {command} {resume} [--data JSON]"
+    action = f"answer {item.id} ANSWER" if item.kind in ("question", "escalation") else f"approve {item.id}"
     call = f"\n{item.tool} {codec.as_text(item.arguments)}" if item.kind == "approval" else ""
     return f"{item.detail}{call}\nDecide: {command} inbox {action} (or: inbox reject {item.id})"
 
@@ -79,3 +101,17 @@ class RunNotCompleted(SurefootError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.result, self._command)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One message of a session, and what came of it."""
+
+    input: Any
+    result: RunResult
+
+
+def default_holding_reply(input: Any) -> str:
+    if re.search("[\u4e00-\u9fff]", codec.as_text(input)):
+        return "您的请求正在等待处理，有结果后会在这里告诉您。"
+    return "Your request is on hold for now. The outcome will be posted here."

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import os
+import re
+import time
 from collections.abc import AsyncGenerator, Iterable
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from surefoot.core.errors import ConfigError, Conflict, Failure, InvalidValue
-from surefoot.core.events import Event
-from surefoot.core.policy import DEFAULT_TENANT, Budget
-from surefoot.core.signals import Resume, Stop
+from surefoot import chores, draining, history
+from surefoot.core.errors import ConfigError, Conflict, Failure, InvalidValue, NotFound, suggestion
+from surefoot.core.events import Event, SignalReceived
+from surefoot.core.policy import DEFAULT_TENANT, Budget, check_number
+from surefoot.core.signals import Outside, Resume, Stop
 from surefoot.core.state import RunState
-from surefoot.kernel import waiting
+from surefoot.kernel import branches, deploys, waiting
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.inbox import Inbox
-from surefoot.kernel.journal import load, to_event
+from surefoot.kernel.journal import load, restore, to_event
 from surefoot.kernel.limits import DEFAULT_LIMITS, Limits
 from surefoot.kernel.scheduler import Scheduler
 from surefoot.kernel.watches import Key, Rest, Token
-from surefoot.request import Request, RunOptions, check_budget, check_name, new_request
-from surefoot.result import RunResult
+from surefoot.request import Request, RunOptions, check_budget, check_name, checked_input, new_request
+from surefoot.result import Exchange, RunResult, default_holding_reply
+from surefoot.schedules import Schedule
 from surefoot.store import Store, default_location, store_at
 from surefoot.store.base import RUN_STATUSES, RunInfo
 
@@ -36,6 +42,7 @@ class Runtime:
     """While it is open it resumes every unfinished run of its agents, unless `recover` is off.
 
     Leaving it releases its runs for another runtime, once writes under way have had `grace` seconds to end.
+    On SIGTERM they have `drain` seconds. With `retention`, runs are pruned that many seconds after they end.
     """
 
     def __init__(
@@ -46,19 +53,32 @@ class Runtime:
         deps: Any = None,
         recover: bool = True,
         grace: float = 3.0,
+        drain: float = 25.0,
         limits: Limits = DEFAULT_LIMITS,
+        schedules: list[Schedule] | None = None,
+        retention: float | None = None,
     ) -> None:
         store = default_location() if store is None else store
         self.store: Store = store_at(store) if isinstance(store, str | os.PathLike) else store
         self.inbox = Inbox(lambda: self._scheduler)
         self._definitions: dict[str, Definition] = {}
-        self._settings: dict[str, Any] = {"recover": recover, "deps": deps, "limits": limits}
+        self._settings: dict[str, Any] = {"recover": recover, "deps": deps, "limits": limits, "drain": drain}
         self._grace = grace
         self._opened: Scheduler | None = None
         if not isinstance(agents, Iterable):
             raise ConfigError(f"agents is {agents!r}.", hint="Write agents=[…].")
         for agent in agents:
             self._register(agent)
+        self.schedules = [] if schedules is None else schedules
+        """The list that was given, so a change to it takes effect."""
+        for schedule in self.schedules:
+            self._definition(schedule.agent)
+        if len({(schedule.tenant, schedule.name) for schedule in self.schedules}) < len(self.schedules):
+            raise ConfigError("Two schedules have one name.", hint="Give each its own.")
+        if retention is not None:
+            check_number("retention", retention)
+        self._chores = [] if schedules is None else [partial(chores.keep_schedules, self)]
+        self._chores += [] if retention is None else [partial(chores.keep_pruning, self, retention)]
 
     async def __aenter__(self) -> Self:
         if self._opened:
@@ -70,12 +90,22 @@ class Runtime:
             )
         await self.store.__aenter__()
         self._opened = Scheduler(self.store, self._definitions, **self._settings)
+        self._undertakings = contextlib.ExitStack()
+        self._undertakings.enter_context(draining.listening())
+        draining.open_schedulers[self._opened] = os.getpid()
+        for chore in self._chores:
+            self._undertakings.callback(asyncio.create_task(chore()).cancel)
         return self
 
     async def __aexit__(self, *details: object) -> None:
+        scheduler = self._scheduler
         try:
-            await self._scheduler.close(self._grace)
+            with self._undertakings:
+                await draining.stay_if_begun()
+                await scheduler.close(self._grace)
+                await draining.stay_if_begun()
         finally:
+            del draining.open_schedulers[scheduler]
             self._opened = None
             await self.store.__aexit__(*details)
 
@@ -120,27 +150,129 @@ class Runtime:
         await self._scheduler.signal(*_key(tenant, run_id), stop)
 
     async def resume(
-        self, run_id: str, *, budget: Budget | None = None, tenant: str = DEFAULT_TENANT
+        self,
+        run_id: str,
+        *,
+        budget: Budget | None = None,
+        breakpoint: str | None = None,
+        data: Any = None,
+        by: str | None = None,
+        tenant: str = DEFAULT_TENANT,
     ) -> RunResult:
-        """Go on with a run that failed, timed out or is blocked, and wait as `wait` does.
+        """Go on with a run that failed, timed out, is blocked or is at a breakpoint, and wait as `wait` does.
 
         `budget` gives new totals. Without it, a spent budget is granted once more.
         """
         key = _key(tenant, run_id)
-        run = (await self._scheduler.store.standing(*key)).run
+        run = await history.root_run(self._scheduler.store, *key)
         if run.status == "cancelled":
             raise Conflict(f"Run {run_id!r} was cancelled.", hint="Start a new run.")
-        if run.parent:
-            raise Conflict(
-                f"Run {run_id!r} is a child.", hint=f"Resume run {run.root!r}, and it goes on too."
-            )
         if run.status != "completed":
             self._definition(run.agent)
-        for item in await self.store.items(tenant, run_id):
+        await history.check_resumable(self.store, run)
+        items = await self.store.items(tenant, run_id)
+        if breakpoint is not None or data is not None:
+            stops = {item.name: item for item in reversed(items) if item.kind == "breakpoint"}
+            if breakpoint not in stops:
+                hint = suggestion(str(breakpoint), stops, "breakpoints that it is at")
+                raise NotFound(f"Run {run_id!r} is not at a breakpoint named {breakpoint!r}.", hint=hint)
+            await self.inbox.answer(stops[breakpoint].id, data, by=by, tenant=tenant)
+        for item in items:
             if item.kind == "blocked":
-                await self.inbox.approve(item.id, tenant=tenant)
+                await self.inbox.approve(item.id, by=by, tenant=tenant)
         await self._scheduler.signal(*key, Resume(check_budget(budget)))
         return await self.wait(run_id, tenant=tenant)
+
+    async def signal(
+        self, run_id: str, name: str, data: Any = None, *, id: str = "", tenant: str = DEFAULT_TENANT
+    ) -> None:
+        """Give a run a signal, which is kept until it waits for one of that name. An `id` counts once."""
+        data = checked_input(data, None, self._scheduler.limits)[0]
+        received = SignalReceived(check_name("A signal's name", name), data, id and check_name("id", id))
+        await self._scheduler.signal(*_key(tenant, run_id), Outside(received))
+
+    async def snapshot(
+        self, run_id: str, name: str, *, at: str | int | None = None, tenant: str = DEFAULT_TENANT
+    ) -> int:
+        """Name a point to fork or rewind to: where the run is now, or `at`. Returns its event's number."""
+        key, store = _key(tenant, run_id), self._scheduler.store
+        state = (await load(store, *key))[0] if at is None else (await branches.find(store, *key, at)).state
+        if check_name("A snapshot's name", name) in state.calls or re.fullmatch(r"m?\d+(\.\d+)?|#\d+", name):
+            raise InvalidValue(f"{name!r} is like a step's name.", hint="Choose another.")
+        await store.name_snapshot(tenant, state.run_id, name, state.seq)
+        return state.seq
+
+    async def snapshots(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> dict[str, int]:
+        await self._scheduler.store.standing(*_key(tenant, run_id))
+        return await self.store.named_snapshots(tenant, run_id)
+
+    async def writes(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> list[branches.Effect]:
+        """What a run and its children have written, or may have."""
+        return await branches.effects(self.store, tenant, await self.state(run_id, tenant=tenant))
+
+    async def fork(
+        self,
+        run_id: str,
+        at: str | int,
+        *,
+        agent: Agent | str | None = None,
+        session: str | None = None,
+        tenant: str = DEFAULT_TENANT,
+        **changes: Unpack[history.Changes],
+    ) -> RunResult:
+        """Start a new run from just before a step, or from a snapshot. The old run is left as it is."""
+        run = await history.root_run(self._scheduler.store, *_key(tenant, run_id))
+        definition, session = self._definition(agent or run.agent), session and check_name("session", session)
+        return await self._run(
+            await history.branch(self._scheduler, run, definition, at, changes, session, None)
+        )
+
+    async def rewind(
+        self,
+        run_id: str,
+        to: str | int,
+        *,
+        agent: Agent | str | None = None,
+        tenant: str = DEFAULT_TENANT,
+        **changes: Unpack[history.Changes],
+    ) -> RunResult:
+        """As `fork`, but the new run takes the place of the old one, and of any later in its session."""
+        run = await history.root_run(self._scheduler.store, *_key(tenant, run_id))
+        definition, halt = self._definition(agent or run.agent), partial(self._halt, tenant)
+        return await self._run(
+            await history.branch(self._scheduler, run, definition, to, changes, run.session, halt)
+        )
+
+    async def undo(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> RunResult:
+        """Stop a run, and compensate its writes in a new one. The output has `undone` and `not_undone`."""
+        run = await history.root_run(self._scheduler.store, *_key(tenant, run_id))
+        halt = partial(self._halt, tenant)
+        return await self._run(await history.undo(self._scheduler, run, self._definition(run.agent), halt))
+
+    async def _halt(self, tenant: str, run_id: str) -> None:
+        await self.cancel(run_id, tenant=tenant)
+        await self.wait(run_id, tenant=tenant)
+
+    async def session(self, session: str, *, tenant: str = DEFAULT_TENANT) -> list[Exchange]:
+        """A session's messages, oldest first, each with its outcome so far."""
+        store = self._scheduler.store
+        runs = await store.history(*_key(tenant, session), 0, 2**62)
+        states = [await restore(store, tenant, run_id, records) for run_id, records in runs]
+        return [Exchange(state.input, await self._result(Rest.of(state))) for state in states]
+
+    async def prune(self, older_than: float, *, dry_run: bool = False) -> list[tuple[str, str]]:
+        """Delete runs that ended that many seconds ago, and that nothing needs. Gives tenants and ids."""
+        check_number("older_than", older_than)
+        before, runs = time.time() - older_than, list[tuple[str, str]]()
+        after: tuple[str, str] | None = ("", "")
+        while after:  # in batches, so that runs are not held up
+            pruned = await self._scheduler.store.prune(before, after, dry_run=dry_run)
+            runs, after = runs + list(pruned.runs), pruned.last
+        return list(dict.fromkeys(runs))
+
+    async def blocked_runs(self) -> list[tuple[RunInfo, str]]:
+        """The unfinished runs that this runtime's agents could not go on with, and why."""
+        return [found async for found in deploys.blocked_runs(self._scheduler.store, self._definitions)]
 
     async def runs(
         self,
@@ -234,7 +366,23 @@ class Runtime:
             return RunResult(rest.run_id, "completed", output, usage=rest.usage)
         behind = rest.ahead.run_id if rest.ahead else None
         items = tuple(await self.store.items(rest.start.caller.tenant, behind or rest.root))
-        return RunResult(rest.run_id, rest.status, None, rest.error, rest.usage, items, behind, rest.cause)
+        definition, holding = self._definitions.get(rest.start.agent), ""
+        if rest.status == "waiting":
+            holding = (definition and definition.latest.holding_reply) or default_holding_reply(
+                rest.start.input
+            )
+        outcome = (
+            rest.status,
+            None,
+            rest.error,
+            rest.usage,
+            items,
+            behind,
+            rest.cause,
+            rest.partial,
+            holding,
+        )
+        return RunResult(rest.run_id, *outcome, rest.signals)
 
 
 def _key(tenant: str, run_id: str) -> Key:

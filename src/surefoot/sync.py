@@ -11,7 +11,7 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from surefoot import threads
+from surefoot import draining, threads
 
 T = TypeVar("T")
 
@@ -37,7 +37,8 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
     loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(relay())))
     try:
-        return ended.result()
+        with draining.listening():  # only this thread can, if it is the main one
+            return ended.result()
     except KeyboardInterrupt:
         loop.call_soon_threadsafe(lambda: loop.call_soon(tasks[0].cancel))
         ended.exception()

@@ -7,6 +7,7 @@ import pytest
 
 from surefoot import Runtime
 from surefoot.testing import FAULT_POINTS
+from tests.crash import trip
 from tests.crash.shop import Log, shop
 from tests.support.processes import python
 
@@ -19,27 +20,48 @@ NEVER_IN_FLIGHT = {
     "signal.applied",
     "run.released",
 }
+ONLY_IN_THE_TRIP = {"wait.ended", "undo.planned", "child.started"}
 CASES = [
-    (point, hook) for point in FAULT_POINTS for hook in (True, False) if hook or point != "doubt.reconciled"
+    (point, hook)
+    for point in FAULT_POINTS
+    for hook in (True, False)
+    if point not in ONLY_IN_THE_TRIP and (hook or point != "doubt.reconciled")
 ]
 
 
-@pytest.mark.parametrize(("point", "hook"), CASES)
-async def test_no_write_repeats_and_nothing_acknowledged_is_lost(tmp_path, point, hook):
+async def kills(tmp_path, app, *arguments):
+    """The folder that is left by a kill at each occurrence of a point."""
     for occurrence in itertools.count(1):
         folder = tmp_path / str(occurrence)
         folder.mkdir()
-        async with python("-m", "tests.crash.shop", folder, hook, point, occurrence) as process:
+        async with python("-m", f"tests.crash.{app}", folder, *arguments, occurrence) as process:
             status = await process.wait()
         if status == 0:
             assert occurrence > 1, "the point was never reached"
             return
         assert status == -signal.SIGKILL
+        yield folder
+
+
+@pytest.mark.parametrize(("point", "hook"), CASES)
+async def test_no_write_repeats_and_nothing_acknowledged_is_lost(tmp_path, point, hook):
+    async for folder in kills(tmp_path, "shop", hook, point):
         doubted = await finish(folder, hook)
         if hook or point in NEVER_IN_FLIGHT:
             assert doubted == []
         elif point in SURELY_IN_FLIGHT:
             assert len(doubted) == 1
+
+
+@pytest.mark.parametrize("point", [point for point in FAULT_POINTS if point != "doubt.reconciled"])
+async def test_so_it_is_with_workflows_children_timers_and_compensations(tmp_path, point):
+    async for folder in kills(tmp_path, "trip", point):
+        result, tampering = await trip.main(folder)
+        assert (result.status, result.items, tampering) == ("failed", (), None)
+        assert result.error.message.endswith("sold out Undone: book, book, book.")
+        things = ["flight", "hotel", "car"]
+        expected = [["book", thing] for thing in things] + [["cancel", thing] for thing in reversed(things)]
+        assert [line[:2] for line in Log(folder / "ledger").read()] == expected
 
 
 async def finish(folder, hook):

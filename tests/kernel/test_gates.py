@@ -166,8 +166,7 @@ async def test_a_tool_is_out_after_two_failed_probes_and_back_after_one_good_one
 async def test_calls_cost_money_and_stop_short_of_the_budget(rt):
     service = Service()
     service.hold = asyncio.Event()
-    agent, model = scripted([[call("service")] * 4, "done"], service.tool(cost=0.1))
-    model.price = "free"
+    agent, _ = scripted([[call("service")] * 4, "done"], service.tool(cost=0.1))
     asyncio.get_running_loop().call_later(0.05, service.hold.set)
     result = await rt.run(agent, "go", budget=Budget(cost=0.3))
     assert (result.error.code, service.calls, result.usage.cost) == ("budget_cost", 3, pytest.approx(0.3))

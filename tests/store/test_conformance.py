@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import time
 
 import pytest
+from msgspec.structs import replace
 
 from surefoot import AlreadyDecided, Conflict, Failure, NotFound
 from surefoot.core import codec
@@ -278,8 +280,8 @@ async def test_calls_and_runs_are_listed(store):
 
 async def test_a_business_key_has_one_holder_and_its_changes_apply_in_order(store, other):
     first, second = await started(store), await started(other, run="s")
-    await store.commit(Append(first, 1, keys=[("m1.1", "k"), ("m1.1", None), ("m1.1", "k")]))
-    await other.commit(Append(second, 1, keys=[("m1.1", "k"), ("m1.1", None)]))
+    await store.commit(Append(first, 1, keys=[("r", "m1.1", "k"), ("r", "m1.1", None), ("r", "m1.1", "k")]))
+    await other.commit(Append(second, 1, keys=[("s", "m1.1", "k"), ("s", "m1.1", None)]))
     holders = [await other.key_holder("t", "k")]
     for change in (
         {"opened": [item(kind="doubt")]},
@@ -295,3 +297,52 @@ async def test_the_last_good_result_is_the_latest_event_filed_under_its_address(
     lease = await started(store)
     await store.commit(Append(lease, 1, [record(2), record(3)], last_good=[("a", 2), ("a", 3)]))
     assert (await other.last_good("t", "a"), await other.last_good("another", "a")) == (record(3), None)
+
+
+@pytest.mark.parametrize("asleep", [True, False])
+async def test_a_timer_wakes_a_run_for_one_worker_and_not_before_its_time(store, other, asleep):
+    await store.commit(
+        Append(await started(store), 1, release=Release("waiting", due_at=time.time() + 0.5, asleep=asleep))
+    )
+    assert (await status(store), await store.claim(ANY)) == (("waiting", not asleep), ())
+    await asyncio.sleep(0.5)
+    assert await status(store) == ("waiting", False)
+    claims = await asyncio.gather(store.claim(ANY), other.claim(ANY))
+    assert ([claim.orphaned for found in claims for claim in found], await status(store)) == (
+        [False],
+        ("running", False),
+    )
+
+
+async def test_an_item_past_its_time_can_only_expire(store):
+    await released(store, await started(store), "waiting", opened=[replace(item(), expires_at=1.0)])
+    with pytest.raises(AlreadyDecided, match="expired"):
+        await store.signal("t", "r", Decision("i", "approved"))
+    await store.signal("t", "r", Decision("i", "expired"))
+    assert (await store.items("t"), (await store.item("t", "i")).verdict) == ([], "expired")
+
+
+async def test_a_busy_session_refuses_or_is_signalled_as_the_new_run_asks(store):
+    lease = await started(store, session="s")
+    with pytest.raises(Conflict, match="busy"):
+        await store.create(replace(new("b", session="s"), if_busy="refuse"))
+    await store.create(replace(new("b", session="s"), if_busy="interrupt"))
+    assert [delivery.signal.status for delivery in await store.deliveries(lease)] == ["cancelled"]
+
+
+async def test_families_names_and_schedules(store):
+    await started(store)
+    await store.create(replace(new("r~1"), family="r"))
+    await store.name_snapshot("t", "r", "名", 1)
+    assert [run.run_id for run in await store.family("t", "r")] == ["r", "r~1"]
+    assert [run.run_id for run in await store.unfinished(("t", "r"), 5)] == ["r~1"]
+    assert await store.named_snapshots("t", "r") == {"名": 1}
+    steps = [(5, False), (9, False), (7, True), (6, True)]
+    assert [await store.fired("t", "daily", at, advance=advance) for at, advance in steps] == [5, 5, 7, 7]
+
+
+async def test_pruning_takes_only_what_has_ended(store):
+    await released(store, await started(store), "completed")
+    await released(store, await started(store, run="w"), "waiting")
+    assert (await store.prune(time.time() + 1, ("", ""), dry_run=False)).runs == [("t", "r")]
+    assert ([run.run_id for run in await store.runs("t")], await store.verify("t", "r")) == (["w"], None)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from surefoot.cli import check, demo, inbox, init, runs, talk, tools
+from surefoot.cli import check, demo, inbox, init, operate, runs, talk, tools
 from surefoot.cli.app import App
 from surefoot.cli.output import complain, say, say_json
 from surefoot.core.errors import ConfigError, Failure, InvalidValue, SurefootError
@@ -26,9 +26,11 @@ cli.command()(init.init)
 cli.command()(check.check)
 cli.command()(talk.run)
 cli.command()(talk.chat)
+cli.command()(operate.worker)
 cli.add_typer(runs.commands, name="runs")
 cli.add_typer(inbox.commands, name="inbox")
 cli.add_typer(tools.commands, name="tool")
+cli.add_typer(operate.store, name="store")
 
 
 def _version(asked: bool) -> None:

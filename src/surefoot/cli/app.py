@@ -22,6 +22,7 @@ from surefoot.core.errors import ConfigError, NotFound
 from surefoot.kernel.limits import DEFAULT_LIMITS, Limits
 from surefoot.result import RunResult, command_for
 from surefoot.runtime import Runtime
+from surefoot.schedules import Schedule
 from surefoot.solo import Solo
 from surefoot.store import default_location
 from surefoot.tools import Tool, Toolset
@@ -98,6 +99,15 @@ class App:
     def solo(self, agent: Agent) -> Solo:
         _ = self.store
         return Solo(agent, None, self.limits)
+
+    def runtime(self, **options: Any) -> Runtime:
+        """One that takes up every unfinished run of the app, and keeps its schedules."""
+        if self.file:
+            runtime = self.file.new_runtime(store=self.store, **options)
+            runtime.add(self.tester)
+            return runtime
+        schedules = [value for value in self._names.values() if isinstance(value, Schedule)]
+        return Runtime(self.store, [*self.agents.values(), self.tester], schedules=schedules, **options)
 
     def watch(self) -> AbstractContextManager[None]:
         return self.file.watch() if self.file else contextlib.nullcontext()

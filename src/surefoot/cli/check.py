@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Awaitable, Iterator
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -28,7 +29,7 @@ _RUNS_VERIFIED = 20
 
 
 class Finding(Struct, frozen=True):
-    part: Literal["configuration", "models", "tools", "store"]
+    part: Literal["configuration", "models", "tools", "store", "runs"]
     status: Literal["ok", "warning", "failed"]
     detail: str
 
@@ -38,7 +39,7 @@ def check(
     offline: Annotated[bool, typer.Option("--offline", help="Ask no model, database or probe.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Check the configuration, models, tools and store. Each model is sent one short message."""
+    """Check the configuration, models, tools, store and unfinished runs. Each model gets one message."""
     app: App = context.obj
     tools, agents = list(app.tools.values()), list(app.agents.values())
     findings = [Finding("configuration", "ok", f"{app.config}: {len(agents)} agents, {len(tools)} tools")]
@@ -47,6 +48,14 @@ def check(
     findings += sync.run(
         _examine([] if offline else list(models.values()), [] if offline else tools, app.store)
     )
+    if findings[-1].status == "ok" and Path(app.store).expanduser().exists():
+        blocked = app.use(lambda rt: rt.blocked_runs(), with_agents=True)
+        findings += [
+            Finding("runs", "failed", f"{run.run_id} would be blocked. {why}") for run, why in blocked
+        ]
+        findings += (
+            [] if blocked else [Finding("runs", "ok", "every unfinished run can go on under this code")]
+        )
     failed = any(finding.status == "failed" for finding in findings)
     if as_json:
         say_json({"ok": not failed, "items": findings})

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import getpass
 import os
 import shlex
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from msgspec import UNSET
@@ -14,11 +15,13 @@ from msgspec import UNSET
 from surefoot.cli.app import App
 from surefoot.cli.output import Json, Tenant, clock, finish, json_option, say, say_json
 from surefoot.core import codec
+from surefoot.core.errors import InvalidValue
 from surefoot.core.policy import DEFAULT_TENANT
 from surefoot.kernel.inbox import Inbox
 from surefoot.result import RunResult
 from surefoot.runtime import Runtime
 from surefoot.store.base import Item
+from surefoot.tools import Contract
 
 commands = typer.Typer(
     help="See and decide what waits for a person. With -c, a decided run goes on at once.",
@@ -49,17 +52,54 @@ def list_items(context: typer.Context, tenant: Tenant = DEFAULT_TENANT, as_json:
 
 def describe(item: Item) -> str:
     """The arguments are shown whole, since they are what a person approves."""
-    lines = [f"{item.tool} {codec.as_text(item.arguments)}"] if item.tool and item.kind != "question" else []
+    lines = (
+        [f"{item.tool} {codec.as_text(item.arguments)}"]
+        if item.tool and item.kind in ("approval", "doubt", "blocked")
+        else []
+    )
     heading = f"{item.id}  {item.kind}  run {item.run_id}  {clock(item.opened_at)}"
-    return "\n  ".join([heading, *lines, *item.detail.splitlines()])
+    terms = {
+        "Name": item.name,
+        "The answer must fit": item.schema and codec.as_text(item.schema),
+        "To be approved by": {"approver": f"someone other than {item.user}", "user": item.user}.get(
+            item.decider
+        ),
+        "Expires": item.expires_at and clock(item.expires_at),
+    }
+    notes = [f"{term}: {value}" for term, value in terms.items() if value]
+    return "\n  ".join([heading, *lines, *item.detail.splitlines(), *notes])
+
+
+def as_answer(item: Item, text: str) -> Any:
+    """Text is taken for JSON only where the item's schema refuses it as text."""
+    if item.schema is not None and any(Contract(item.schema).errors(text)):
+        with contextlib.suppress(InvalidValue):
+            return codec.parse(codec.valid_text(text))
+    return text
 
 
 @commands.command()
 def approve(
-    context: typer.Context, id: ItemId, by: By, tenant: Tenant = DEFAULT_TENANT, as_json: Json = False
+    context: typer.Context,
+    id: ItemId,
+    by: By,
+    args: Annotated[
+        str | None, typer.Option(help="Other arguments for the call, all of them, as JSON.")
+    ] = None,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: Json = False,
 ) -> None:
     """Let a call go ahead, or a blocked run try again."""
-    _decide(context.obj, id, tenant, as_json, lambda inbox: inbox.approve(id, by=by, tenant=tenant))
+    edit = None if args is None else json_option("--args", args, """--args '{"amount": 5}'""", exact=True)
+    if args is not None and not isinstance(edit, dict):
+        raise InvalidValue("--args is not an object.", hint="Give all of the call's arguments.")
+    _decide(
+        context.obj,
+        id,
+        tenant,
+        as_json,
+        lambda inbox: inbox.approve(id, arguments=edit, by=by, tenant=tenant),
+    )
 
 
 @commands.command()
@@ -84,8 +124,12 @@ def answer(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: Json = False,
 ) -> None:
-    """Answer a question."""
-    _decide(context.obj, id, tenant, as_json, lambda inbox: inbox.answer(id, text, by=by, tenant=tenant))
+    """Answer a question, an escalation or a breakpoint."""
+
+    async def give(inbox: Inbox) -> None:
+        await inbox.answer(id, as_answer(await inbox.get(id, tenant=tenant), text), by=by, tenant=tenant)
+
+    _decide(context.obj, id, tenant, as_json, give)
 
 
 @commands.command()

@@ -65,12 +65,25 @@ def explain(result: RunResult, command: str) -> None:
         complain(result.explanation(command))
 
 
-def finish(result: RunResult, command: str, as_json: bool) -> NoReturn:
+def finish(result: RunResult, command: str, as_json: bool, *, failed: bool = False) -> NoReturn:
     if as_json:
-        fields = ("run_id", "status", "output", "error", "usage", "items", "behind")
+        fields = (
+            "run_id",
+            "status",
+            "output",
+            "error",
+            "usage",
+            "items",
+            "behind",
+            "reply",
+            "partial",
+            "signals",
+        )
         say_json({name: getattr(result, name) for name in fields})
     elif result.status == "completed":
         say(codec.as_text(result.output))
     else:
+        if result.holding_reply:
+            say(result.holding_reply)
         explain(result, command)
-    raise typer.Exit(EXIT.get(result.status, 1))
+    raise typer.Exit(1 if failed else EXIT.get(result.status, 1))

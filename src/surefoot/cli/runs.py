@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
-from surefoot.cli import story
+from surefoot.cli import branches, story
 from surefoot.cli.app import App
-from surefoot.cli.output import Json, Tenant, clock, finish, say, say_json, table
-from surefoot.core.errors import ConfigError
-from surefoot.core.policy import DEFAULT_TENANT
+from surefoot.cli.inbox import By
+from surefoot.cli.output import Json, Tenant, clock, finish, json_option, say, say_json, table
+from surefoot.core.errors import ConfigError, suggestion
+from surefoot.core.policy import DEFAULT_TENANT, Budget
 from surefoot.result import RunResult
 from surefoot.runtime import Runtime
 from surefoot.store.base import RUN_STATUSES
 
-commands = typer.Typer(help="List, explain, resume and cancel runs.", no_args_is_help=True)
+commands = typer.Typer(help="List, explain, resume, cancel, rewind and undo runs.", no_args_is_help=True)
 
 
 @commands.command("list")
@@ -61,15 +64,58 @@ def show(context: typer.Context, run_id: str, tenant: Tenant = DEFAULT_TENANT, a
 
 @commands.command()
 def resume(
-    context: typer.Context, run_id: str, tenant: Tenant = DEFAULT_TENANT, as_json: Json = False
+    context: typer.Context,
+    run_id: str,
+    by: By,
+    budget: Annotated[
+        list[str] | None, typer.Option(help="A new total, such as turns=100. May be repeated.")
+    ] = None,
+    breakpoint: Annotated[str | None, typer.Option(help="The breakpoint to go on from.")] = None,
+    data: Annotated[str | None, typer.Option(help="For the breakpoint, as JSON.")] = None,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: Json = False,
 ) -> None:
-    """Go on with a run that crashed, failed or spent its budget."""
+    """Go on with a run that crashed, failed, spent its budget or is at a breakpoint."""
     app: App = context.obj
     if not app.config:
         hint = f"Say where it is: {app.command} runs resume {run_id}"
         raise ConfigError("A run cannot go on without its agent.", hint=hint)
-    result = app.use(lambda rt: rt.resume(run_id, tenant=tenant), with_agents=True)
-    finish(app.caught_up(result, tenant), app.command, as_json)
+    given, totals = _data(data), dict(map(_total, budget or ()))
+
+    async def go_on(rt: Runtime) -> RunResult:
+        larger = Budget(**asdict((await rt.state(run_id, tenant=tenant)).budget) | totals) if totals else None
+        return await rt.resume(run_id, budget=larger, breakpoint=breakpoint, data=given, by=by, tenant=tenant)
+
+    finish(app.caught_up(app.use(go_on, with_agents=True), tenant), app.command, as_json)
+
+
+def _data(text: str | None) -> Any:
+    return None if text is None else json_option("--data", text, """--data '{"paid": true}'""")
+
+
+def _total(text: str) -> tuple[str, Any]:
+    name, _, amount = text.partition("=")
+    if name not in Budget.__struct_fields__:
+        raise ConfigError(f"A budget has no {name!r}.", hint=suggestion(name, Budget.__struct_fields__))
+    return name, json_option("--budget", amount, "--budget turns=100")
+
+
+@commands.command()
+def signal(
+    context: typer.Context,
+    run_id: str,
+    name: str,
+    data: Annotated[str | None, typer.Option(help="As JSON.")] = None,
+    id: Annotated[str, typer.Option(help="A signal with the same id counts once.")] = "",
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: Json = False,
+) -> None:
+    """Send a run a signal. It is kept until the run waits for it."""
+    given = _data(data)
+    context.obj.use(lambda rt: rt.signal(run_id, name, given, id=id, tenant=tenant))
+    if as_json:
+        return say_json({"run_id": run_id, "signal": name})
+    return say(f"Recorded. A worker goes on; or: {context.obj.command} runs resume {shlex.quote(run_id)}")
 
 
 @commands.command()
@@ -85,8 +131,14 @@ def cancel(
 
     result = app.use(stop)
     if as_json:
-        say_json({"run_id": run_id, "status": result.status, "items": result.items})
+        say_json(
+            {"run_id": run_id, "status": result.status, "items": result.items, "partial": result.partial}
+        )
     elif result.status == "cancelled":
         say(result.explanation(app.command))
     else:
         say(f"Run {run_id} had already ended: {result.status}.")
+
+
+for command in (branches.rewind, branches.fork, branches.undo, branches.snapshot, branches.writes):
+    commands.command()(command)

@@ -13,6 +13,7 @@ _SOURCES = {
     "person": " (from a person)",
     "late": " (came late)",
     "fallback": " (fallback)",
+    "fork": " (given with the fork)",
     "key": " (from an earlier call with its key)",
 }
 
@@ -22,18 +23,31 @@ def brief(value: Any, width: int = 200) -> str:
     return text if len(text) <= width else text[:width] + "…"
 
 
+def _cost(dollars: Any) -> str:
+    return f"(${dollars:.4g})" if dollars else ""
+
+
 def line(event: ev.Event, state: RunState) -> str:
     """`state` is the run's at this event or any later one."""
     fact = event.data
     call = state.calls.get(event.step)
     tool = (call.asked or call).tool if call else ""
     match fact:
+        case ev.RunStarted(origin=ev.Origin() as origin):
+            return f"branches from run {origin.run}, after its event {origin.seq}"
         case ev.RunStarted():
             return f"{fact.caller.user or 'user'} to {fact.agent}: {brief(fact.input)}"
         case ev.ModelReplied():
             calls = ", ".join(written.name for written in fact.message.calls)
             return "model: " + " ".join(
-                filter(None, [brief(fact.message.text), calls and f"[calls {calls}]"])
+                filter(
+                    None,
+                    [
+                        brief(fact.message.text),
+                        calls and f"[calls {calls}]",
+                        _cost(fact.usage and fact.usage.cost),
+                    ],
+                )
             )
         case ev.ModelFailed():
             return f"{fact.model} failed: {brief(fact.error.message)}"
@@ -51,7 +65,16 @@ def line(event: ev.Event, state: RunState) -> str:
             outcome = brief(fact.error.message if fact.error else fact.result)
             flag = f" [strays from its schema: {brief(fact.mismatch)}]" if fact.mismatch else ""
             name = call.tool if call else ""
-            return f"{name} {fact.status}{_SOURCES.get(fact.source, '')}: {outcome}{flag}"
+            source = _SOURCES.get(fact.source, "")
+            return f"{name} {fact.status}{source}: {outcome}{flag} {_cost(fact.cost)}".rstrip()
+        case ev.CallEdited():
+            return f"{tool}: arguments edited to {brief(fact.arguments)}"
+        case ev.UndoStarted():
+            return "undoing writes, latest first" + (
+                f", because: {brief(fact.error.message)}" if fact.error else ""
+            )
+        case ev.ChildEnded():
+            return f"child {fact.status} {_cost(fact.spent.usage.cost)}".rstrip()
         case ev.ItemOpened():
             return f"inbox: {fact.kind} {fact.item}. {brief(fact.detail)}"
         case ev.ItemClosed():

@@ -15,13 +15,14 @@ from surefoot.cli.app import App
 from surefoot.cli.output import Json, Tenant, complain, explain, finish, say
 from surefoot.core import codec
 from surefoot.core.events import Event
-from surefoot.core.policy import DEFAULT_TENANT
+from surefoot.core.policy import DEFAULT_TENANT, IfBusy
 from surefoot.files import File
 from surefoot.kernel.watches import Token
 from surefoot.request import RunOptions
 from surefoot.result import RunNotCompleted, RunResult
 from surefoot.runtime import Runtime
 from surefoot.solo import Solo
+from surefoot.tools import Contract
 
 AgentName = Annotated[str, typer.Argument(help="An agent's name, or FILE.py:NAME.")]
 Session = Annotated[str | None, typer.Option(help="Go on with this conversation.")]
@@ -38,6 +39,7 @@ def run(
     encoding: Annotated[str, typer.Option(help="Of the text files.")] = "utf-8",
     run_id: Annotated[str | None, typer.Option(help="Joins the run if it exists.")] = None,
     session: Session = None,
+    if_busy: Annotated[IfBusy, typer.Option(help="If the session has an unfinished run.")] = "queue",
     user: User = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: Json = False,
@@ -49,7 +51,7 @@ def run(
     try:
         with app.watch():
             options: RunOptions = {"run_id": run_id, "session": session, "user": user, "tenant": tenant}
-            result = sync.run(solo.complete(input, options))
+            result = sync.run(solo.complete(input, {**options, "if_busy": if_busy}))
     except RunNotCompleted as stopped:
         result = stopped.result
     finish(app.caught_up(result, tenant), app.command, as_json)
@@ -80,6 +82,8 @@ def chat(
                 result = decided
             if result.status == "completed" and result is not streamed:
                 say(codec.as_text(result.output))
+            if result.holding_reply:
+                say(result.holding_reply)
             explain(result, app.command)
         except KeyboardInterrupt:
             complain("\nInterrupted.")
@@ -116,18 +120,22 @@ async def _reply(solo: Solo, text: str, options: RunOptions) -> RunResult:
 
 def _consult(app: App, result: RunResult, tenant: str) -> RunResult | None:
     """Put an approval or a question to the person at the keyboard. A doubt needs looking into first."""
-    item = next((item for item in result.items if item.kind in ("approval", "question")), None)
+    theirs = (i for i in result.items if i.kind in ("approval", "question") and i.decider != "approver")
+    item = next(theirs, None)
     if item is None or not sys.stdin.isatty():  # piped lines were written before the question was put
         return None
     say(inbox.describe(item))
-    reply = _prompt("Approve? [y/N] " if item.kind == "approval" else "Answer: ")
+    while (reply := _prompt("Approve? [y/N] " if item.kind == "approval" else "Answer: ")) is not None:
+        if item.schema is None or not any(Contract(item.schema).errors(inbox.as_answer(item, reply))):
+            break
+        say("That does not fit.")
     if reply is None:
         return None
 
     async def decide(rt: Runtime) -> RunResult:
-        by = inbox.login()
+        by = item.user if item.decider == "user" else inbox.login()
         if item.kind == "question":
-            await rt.inbox.answer(item.id, reply, by=by, tenant=tenant)
+            await rt.inbox.answer(item.id, inbox.as_answer(item, reply), by=by, tenant=tenant)
         elif reply.strip().lower() in ("y", "yes", "是"):
             await rt.inbox.approve(item.id, by=by, tenant=tenant)
         else:

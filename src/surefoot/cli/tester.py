@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from surefoot.agent import Agent
 from surefoot.core.commands import CallTool, Command, Fail, Finish
 from surefoot.core.state import RunState
-from surefoot.testing import ScriptedModel
 from surefoot.tools import Tool
 
 STEP = "test"
@@ -24,4 +23,4 @@ class OneCall:
 
 
 def tester(tools: Iterable[Tool]) -> Agent:
-    return Agent("tool test", model=ScriptedModel([]), tools=tools, strategy=OneCall())
+    return Agent("tool test", model=None, tools=tools, strategy=OneCall(), undo_on_failure=False)

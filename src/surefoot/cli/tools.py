@@ -24,7 +24,7 @@ from surefoot.tools import Tool
 
 commands = typer.Typer(help="List, try, lint and generate tools.", no_args_is_help=True)
 
-_LISTED = ("name", "description", "effect", "group", "tags", "approval", "permission", "timeout", "cost")
+_LISTED = ("name", "description", "effect", "group", "tags", "permission", "timeout", "cost")
 
 
 @commands.command("list")
@@ -37,7 +37,14 @@ def list_tools(
     tools: list[Tool] = [tool for tool in context.obj.tools.values() if tag is None or tag in tool.tags]
     if as_json:
         fields = (*_LISTED, "input_schema", "output_schema")
-        return say_json({"items": [{name: getattr(tool, name) for name in fields} for tool in tools]})
+        return say_json(
+            {
+                "items": [
+                    {name: getattr(tool, name) for name in fields} | {"approval": bool(tool.rules)}
+                    for tool in tools
+                ]
+            }
+        )
     rows = [(t.name, t.effect, t.group, ",".join(t.tags), story.brief(t.description, 70)) for t in tools]
     return table(("TOOL", "EFFECT", "GROUP", "TAGS", "DESCRIPTION"), rows)
 

@@ -11,12 +11,22 @@ from surefoot.config import modules
 from surefoot.config.registry import Registry
 from surefoot.config.settings import contract, listed
 from surefoot.config.shape import Section
-from surefoot.core.errors import ConfigError
+from surefoot.core.errors import ConfigError, suggestion
 from surefoot.core.policy import Budget
 from surefoot.models.resolve import split_name
-from surefoot.tools import Tool, ask_person
+from surefoot.schedules import Schedule
+from surefoot.strategies import ReAct
+from surefoot.tools import Tool, ask_person, escalate, sleep, undo
 
-_AS_WRITTEN = ("instructions", "description", "output_retries", "require_reason")
+_AS_WRITTEN = (
+    "instructions",
+    "description",
+    "output_retries",
+    "require_reason",
+    "holding_reply",
+    "undo_on_failure",
+)
+_BUILT_IN = {tool.name: tool for tool in (ask_person, escalate, sleep, undo)}
 
 
 def build_agents(config: Mapping[str, Any], registry: Registry, section: Section) -> dict[str, Agent]:
@@ -29,11 +39,14 @@ def build_agents(config: Mapping[str, Any], registry: Registry, section: Section
                 message = f"Agents are each other's tools: {' → '.join([*above, name])}."
                 raise ConfigError(message, hint="Take one out.")
             return [agent(name, above)]
-        if name == ask_person.name and name not in registry:
-            return [ask_person]
-        return [*registry.select(name, [*written, ask_person.name])]
+        if name in _BUILT_IN and name not in registry:
+            return [_BUILT_IN[name]]
+        return [*registry.select(name, [*written, *_BUILT_IN])]
 
     def agent(name: str, above: tuple[str, ...]) -> Agent:
+        if name not in agents and "python" in written[name]:
+            with section.at("agents", name):
+                agents[name] = _imported(name, written[name], section)
         if name not in agents:
             tools: list[Tool | Agent] = []
             for index, member in enumerate(listed(written[name].get("tools", []))):
@@ -48,11 +61,37 @@ def build_agents(config: Mapping[str, Any], registry: Registry, section: Section
     return {name: agent(name, ()) for name in written}
 
 
+def build_schedules(
+    config: Mapping[str, Any], agents: Mapping[str, Agent], section: Section
+) -> list[Schedule]:
+    schedules = []
+    for name, written in config.get("schedules", {}).items():
+        with section.at("schedules", name):
+            if written["agent"] not in agents:
+                hint = suggestion(written["agent"], agents, "agents")
+                raise ConfigError(f"There is no agent {written['agent']!r}.", hint=hint)
+            schedules.append(Schedule(name, **written))
+    return schedules
+
+
+def _imported(name: str, written: dict[str, Any], section: Section) -> Agent:
+    agent = modules.resolve(written["python"], section.folder)
+    if not (isinstance(agent, Agent) and agent.name == name and len(written) == 1):
+        hint = "Give `python` alone, and give the entry the name that the agent or workflow has."
+        raise ConfigError(f"The entry does not match {agent!r}.", hint=hint)
+    return agent
+
+
 def _keywords(written: dict[str, Any], contracts: Mapping[str, Any], section: Section) -> dict[str, Any]:
+    if "model" not in written:
+        raise ConfigError("The agent needs 'model'.", hint='Write model: "openai:gpt-4o".')
+    if written.keys() >= {"breakpoints", "strategy"}:
+        raise ConfigError("breakpoints belong to the default strategy.", hint="Set them on your own.")
     keywords = {key: written[key] for key in _AS_WRITTEN if key in written}
     for key in written.keys() & {"strategy", "deps", "hooks"}:
         keywords[key] = modules.resolve(written[key], section.folder)
     return {
+        "strategy": ReAct(breakpoints=written.get("breakpoints")),
         **keywords,
         "model": _model(written["model"], section),
         "budget": Budget(**written.get("budget", {})),

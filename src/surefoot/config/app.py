@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from surefoot.agent import Agent
 from surefoot.config import sources
-from surefoot.config.agents import build_agents
+from surefoot.config.agents import build_agents, build_schedules
 from surefoot.config.registry import Entry, Registry
 from surefoot.config.settings import Translation, contract
 from surefoot.config.shape import Section
@@ -26,6 +26,7 @@ from surefoot.core.errors import ConfigError, SurefootError
 from surefoot.documents import read_document
 from surefoot.kernel.limits import Limits
 from surefoot.runtime import Runtime
+from surefoot.schedules import Schedule
 from surefoot.store import DEFAULT_STORE
 from surefoot.tools import Contract, Toolset
 
@@ -53,6 +54,7 @@ class App:
         self.path = Path(path).absolute()
         self.agents: dict[str, Agent] = {}
         self.tools = Registry({})
+        self.schedules: list[Schedule] = []
         self._name = os.fspath(path)
         self._stamps: dict[Path, Stamp] = {}
         self._runtimes: weakref.WeakSet[Runtime] = weakref.WeakSet()
@@ -92,13 +94,23 @@ class App:
         with watching(self._stamps, self._reload_or_log):
             yield
 
+    def new_runtime(self, **options: Any) -> Runtime:
+        """One with the app's store, agents, schedules and retention, that is not yet open."""
+        days = self._config.get("retention_days")
+        own = {
+            "store": self.store,
+            "limits": self.limits,
+            "retention": None if days is None else days * 86400,
+        }
+        runtime = Runtime(agents=self.agents.values(), **{**own, "schedules": self.schedules, **options})
+        self._runtimes.add(runtime)
+        return runtime
+
     @contextlib.asynccontextmanager
     async def runtime(self, **options: Any) -> AsyncIterator[Runtime]:
-        """An open runtime with the app's store and agents, which follows changes to the files."""
-        runtime = Runtime(self.store, self.agents.values(), **{"limits": self.limits, **options})
-        self._runtimes.add(runtime)
+        """An open one, which follows changes to the files."""
         with self.watch():
-            async with runtime:
+            async with self.new_runtime(**options) as runtime:
                 yield runtime
 
     def close(self) -> None:
@@ -159,6 +171,7 @@ class App:
     def _link(self, entries: dict[str, Entry], config: dict[str, Any], section: Section) -> None:
         registry = Registry(entries)
         agents = build_agents(config, registry, section)
+        schedules = build_schedules(config, agents, section)
         for name, agent in agents.items():
             if known := self.agents.get(name):
                 known.definition.succeed(agent.definition)
@@ -168,6 +181,7 @@ class App:
         for runtime in list(self._runtimes):
             for agent in agents.values():
                 runtime.add(agent)
+        self.schedules[:] = schedules
 
     def _relink(self) -> None:
         try:

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from surefoot.core.errors import ConfigError
-from surefoot.tools import Health, Tool, ToolContext
+from surefoot.core.errors import ConfigError, NotSent
+from surefoot.tools import Compensation, Health, Tool, ToolContext
 from surefoot.tools.lookup import Lookup, read_directly
 
 Find = Callable[[str], Tool | None]
@@ -16,7 +16,11 @@ Find = Callable[[str], Tool | None]
 
 class Named(Tool):
     def __init__(self, name: str) -> None:
-        super().__init__(name, run=dict, effect="read")
+        super().__init__(name, run=_unlinked, effect="read")
+
+
+def _unlinked(**arguments: Any) -> None:
+    raise NotSent("The tool that this stands for is not available.")
 
 
 @dataclasses.dataclass
@@ -48,6 +52,15 @@ def _probing(health: Health, tool: Tool | None, arguments: dict[str, Any]) -> He
         raise ConfigError(f"The health probe {tool.name!r} is not a read.", hint="Name a read.")
     tool.input.check(arguments)
     return dataclasses.replace(health, probe=ToolProbe(tool, arguments))
+
+
+def with_compensation(tool: Tool, find: Find) -> Tool:
+    if not (tool.compensation and isinstance(tool.compensation.tool, Named)):
+        return tool
+    found = find(tool.compensation.tool.name)
+    return tool.replace(
+        compensation=found and Compensation(with_stand_in(found, find), tool.compensation.arguments)
+    )
 
 
 def with_stand_in(tool: Tool, find: Find) -> Tool:

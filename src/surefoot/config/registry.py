@@ -49,7 +49,11 @@ class Registry(Mapping[str, Tool]):
             if tool.group:
                 self._long_names[f"{owner}.{first.name}"] = tool.name
         healths: dict[Health, Health | None] = {}
-        for link in (partial(links.with_lookups, healths=healths), links.with_stand_in):
+        for link in (
+            partial(links.with_lookups, healths=healths),
+            links.with_compensation,
+            links.with_stand_in,
+        ):
             for name, tool in list(self._tools.items()):
                 with self._at(self._owners[name]):
                     self._tools[name] = link(tool, partial(self._find, tool.group))

@@ -85,6 +85,11 @@ class Translation:
             case "reconcile":
                 value = {"tool": value} if isinstance(value, str) else value
                 value = Lookup(Named(value["tool"]), value.get("arguments"), value.get("result"))
+            case "compensation":
+                value = {"tool": value} if isinstance(value, str) else value
+                value = tools.Compensation(Named(value["tool"]), value.get("arguments"))
+            case "approval" if not isinstance(value, bool):
+                value = [_approval(rule) for rule in (value if isinstance(value, list) else [value])]
             case "cleanup":
                 fields = value.get("replace", {}).items()
                 pairs = {field: [(r["pattern"], r.get("with", "")) for r in rules] for field, rules in fields}
@@ -125,6 +130,12 @@ class Translation:
         return tools.Health(
             probe, **_renamed(written, every="interval_ms", timeout="timeout_ms", failures="failures")
         )
+
+
+def _approval(written: Any) -> tools.Approval:
+    if not isinstance(written, dict):
+        raise ConfigError("A rule is not a mapping.", hint="Give it when, by, expires_ms or reason.")
+    return tools.Approval(**_renamed(written, when="when", by="by", expires="expires_ms", reason="reason"))
 
 
 def _fallback(written: dict[str, Any]) -> tools.Fallback:

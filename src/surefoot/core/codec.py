@@ -73,7 +73,7 @@ def parse(data: bytes | str, max_depth: int = MAX_DEPTH, *, exact: bool = False)
         raise InvalidValue(str(error)) from None
     except RecursionError:
         raise _too_deep(max_depth) from None
-    if len(data) > 2 * max_depth:
+    if type(value) is not str and len(data) > 2 * max_depth:
         level = [value]
         for _ in range(max_depth + 1):
             nested = [item for item in level if type(item) in (dict, list)]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import UNSET, Struct
 
@@ -28,6 +28,27 @@ class CallTool(Struct, frozen=True):
     reason: str = ""
     ordered: bool = True
     """Unless it is a read, it waits for the earlier open calls that are not reads."""
+    digest: str = ""
+    """Kept with the call. The steps that have one are listed in `state.completions` as they end."""
+
+
+class Withdraw(Struct, frozen=True):
+    """End an open call, if it has not been sent. Any other is left to end by itself."""
+
+    step: str
+
+
+class Load(Struct, frozen=True):
+    """Fetch a result that is too large for the state. `into` gets it, and then `decide` is asked again."""
+
+    step: str
+    into: Callable[[Any], None]
+
+
+class Block(Struct, frozen=True):
+    """The run cannot go on under this code. It waits in the inbox, and says why."""
+
+    detail: str
 
 
 class Refuse(Struct, frozen=True):
@@ -52,9 +73,29 @@ class Finish(Struct, frozen=True):
 class Fail(Struct, frozen=True):
     message: str
     hint: str = ""
+    cause: BaseException | None = None
 
 
-Command = AskModel | CallTool | Refuse | Say | Finish | Fail
+Command = AskModel | CallTool | Withdraw | Load | Block | Refuse | Say | Finish | Fail
+
+WAIT_TOOL = "surefoot:wait"
+"""Every agent has it, and no model can call it. Its arguments are a `Wait`."""
+
+
+class Wait(Struct, frozen=True, omit_defaults=True):
+    """Something that a run waits for while it holds no worker. `seconds` or `until` end the wait."""
+
+    kind: Literal["timer", "signal", "question", "escalation", "breakpoint"]
+    name: str = ""
+    detail: str = ""
+    schema: dict[str, Any] | None = None
+    """Of a person's answer."""
+    seconds: float | None = None
+    until: float | None = None
+
+    def call(self, step: str = "") -> CallTool:
+        """The command that begins it. The call's result is the answer, or the signal's data."""
+        return CallTool(WAIT_TOOL, self, step)
 
 
 class Strategy(Protocol):
@@ -64,3 +105,15 @@ class Strategy(Protocol):
         It is asked whenever something has changed and no model call is under way. Return nothing to wait
         for the calls in `state.open`.
         """
+
+
+@runtime_checkable
+class Replayed(Protocol):
+    """A strategy that cannot work from the state alone, as a function's code cannot."""
+
+    def open(self) -> Replay:
+        """One for a single run, which may keep what it has made of the state so far."""
+
+
+class Replay(Strategy, Protocol):
+    def close(self) -> None: ...

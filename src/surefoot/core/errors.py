@@ -139,3 +139,13 @@ class Fatal(SurefootError):
     """
 
     code = "fatal"
+
+
+class StepFailed(SurefootError):
+    """Raised in a workflow by a step that was refused, rejected or failed. It did not take effect, unless
+    `happened` says that only its result was unusable."""
+
+    def __init__(self, step: str, failure: Failure, happened: bool) -> None:
+        super().__init__(f"Step {step!r} failed: {failure.message}", hint=failure.hint, code=failure.code)
+        self.step = step
+        self.happened = happened

@@ -10,16 +10,16 @@ from msgspec.json import Decoder
 
 from surefoot.core.errors import Failure
 from surefoot.core.messages import Attachment, Message, Usage
-from surefoot.core.policy import Budget, Caller, Effect
+from surefoot.core.policy import Budget, Caller, Decider, Effect
 
 Ending = Literal["completed", "failed", "cancelled", "timed_out"]
-ItemKind = Literal["approval", "doubt", "question", "blocked"]
-Verdict = Literal["approved", "rejected", "happened", "not_happened", "answered", "withdrawn"]
+ItemKind = Literal["approval", "doubt", "question", "escalation", "breakpoint", "blocked"]
+Verdict = Literal["approved", "rejected", "happened", "not_happened", "answered", "withdrawn", "expired"]
 Outcome = Literal["not_sent", "rejected", "unknown"]
 """How an attempt ended, short of being done."""
 CallEnding = Literal["done", "invalid", "refused", "rejected", "failed"]
 """`invalid`: it happened, but its result cannot be used. `refused`: it never reached the tool."""
-Source = Literal["tool", "reconcile", "person", "late", "fallback", "key"]
+Source = Literal["tool", "reconcile", "person", "late", "fallback", "key", "fork"]
 """`key`: an earlier call with the same business key gave the result, and this one was not sent."""
 StandIn = Literal["tool", "last_good", "value"]
 
@@ -47,6 +47,62 @@ class Cleaned(Struct, frozen=True):
     after: str
 
 
+class Write(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A call that took effect, in a run or among its children."""
+
+    run: str
+    step: str
+    agent: str
+    tool: str
+    keys: dict[str, str] | None = None
+    undo: dict[str, Any] | None = None
+    """The arguments for its compensation, if it has one."""
+    undoes: str = ""
+    """The id of the write that this one compensates."""
+    instead_of: str = ""
+    """The tool that it was a fallback for."""
+    member: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.step} of run {self.run}"
+
+
+class Written(Struct, frozen=True, omit_defaults=True):
+    """What a tool wrote, or may have, in a branch that was abandoned."""
+
+    where: str
+    keys: tuple[str, ...] | None = None
+    """The business keys of all those writes, if each had one."""
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """The point from which a run branches. Its state begins as that run's was after event `seq`."""
+
+    run: str
+    seq: int
+    context: tuple[str, int] | None = None
+    """The session, and the place in it, whose earlier history it has."""
+    new_input: bool = False
+    results: dict[str, Any] = {}
+    """By step, results that take the place of the real ones."""
+
+
+class Spent(Struct, frozen=True, omit_defaults=True):
+    """By a run and all its children."""
+
+    turns: int = 0
+    tool_calls: int = 0
+    usage: Usage = Usage()
+    seconds: float = 0.0
+
+    def of(self, measure: str) -> float:
+        if measure == "tokens":
+            return self.usage.input + self.usage.output
+        amount: float = getattr(self.usage if measure == "cost" else self, measure)
+        return amount
+
+
 class RunStarted(Fact, frozen=True):
     agent: str
     input: Any
@@ -59,6 +115,15 @@ class RunStarted(Fact, frozen=True):
     parent: Lineage | None = None
     untrusted: bool = False
     doubted: tuple[str, ...] = ()
+    share: Budget | None = None
+    """The part of its parent's budget that is reserved for it."""
+    origin: Origin | None = None
+    written: dict[str, Written] | None = None
+    """By tool; `*` stands for every tool. A call to one of them needs approval."""
+    model: str = ""
+    """Takes the place of the agent's models."""
+    undo: tuple[Write, ...] | None = None
+    """Set where the run's only work is to compensate these."""
 
 
 class SessionJoined(Fact, frozen=True):
@@ -68,6 +133,7 @@ class SessionJoined(Fact, frozen=True):
     doubted: tuple[str, ...] = ()
     notes: dict[str, str] = {}
     """How doubts that outlived earlier runs were settled. The keys keep a note from being repeated."""
+    written: dict[str, Written] | None = None
 
 
 class DefinitionChanged(Fact, frozen=True):
@@ -100,6 +166,24 @@ class MessageAdded(Fact, frozen=True):
     message: Message
 
 
+class MessageSteered(Fact, frozen=True):
+    """A later message of the session, which this run takes up. `run` is the one that brought it."""
+
+    run: str
+    message: Message
+
+
+class SignalReceived(Fact, frozen=True):
+    name: str
+    data: Any = None
+    id: str = ""
+
+
+class SignalTaken(Fact, frozen=True):
+    step: str
+    name: str
+
+
 class OutputRefused(Fact, frozen=True):
     problem: str
 
@@ -122,6 +206,17 @@ class CallPlanned(Fact, frozen=True):
     cleaned: tuple[Cleaned, ...] = ()
     member: str = ""
     """For a tool of a group, its full name. Its plain one may pass to another group's."""
+    digest: str = ""
+    """Of the call as a workflow asked for it."""
+    undoes: Write | None = None
+
+
+class CallEdited(Fact, frozen=True):
+    """A person changed the arguments. The approval stands unless the new ones need another's."""
+
+    step: str
+    arguments: Any
+    approved: bool = True
 
 
 class KeysClaimed(Fact, frozen=True):
@@ -181,6 +276,21 @@ class CallEnded(Fact, frozen=True):
     cost: float = 0.0
     mismatch: str = ""
     """How the result strays from an output contract that is not enforced."""
+    undo: dict[str, Any] | None = None
+    """The arguments for its compensation."""
+
+
+class UndoStarted(Fact, frozen=True):
+    """Writes are compensated, latest first: for the call `step`, or before the run fails with `error`."""
+
+    step: str = ""
+    error: Failure | None = None
+    writes: tuple[Write, ...] | None = None
+    """Left out where they are the run's own."""
+
+
+class UndoEnded(Fact, frozen=True):
+    pass
 
 
 class LateResult(Fact, frozen=True):
@@ -195,6 +305,10 @@ class ItemOpened(Fact, frozen=True):
     kind: ItemKind
     detail: str
     step: str = ""
+    name: str = ""
+    schema: dict[str, Any] | None = None
+    decider: Decider = "anyone"
+    expires_at: float | None = None
 
 
 class ItemClosed(Fact, frozen=True):
@@ -206,6 +320,7 @@ class ItemClosed(Fact, frozen=True):
 class ChildStarted(Fact, frozen=True):
     step: str
     run: str
+    share: Budget | None = None
 
 
 class ChildEnded(Fact, frozen=True):
@@ -213,6 +328,10 @@ class ChildEnded(Fact, frozen=True):
     status: Ending
     untrusted: bool = False
     doubted: tuple[str, ...] = ()
+    spent: Spent = Spent()
+    writes: tuple[Write, ...] = ()
+    starved: str = ""
+    """The measure in which its share ran out."""
 
 
 class RunStopping(Fact, frozen=True):
@@ -225,10 +344,13 @@ class RunWaiting(Fact, frozen=True):
 
     items: tuple[str, ...] = ()
     runs: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
+    until: float | None = None
 
 
 class RunResumed(Fact, frozen=True):
     budget: Budget
+    share: Budget | None = None
 
 
 class RunEnded(Fact, frozen=True):
@@ -236,6 +358,8 @@ class RunEnded(Fact, frozen=True):
     output: Any = UNSET
     """Left out where it is the text of the last message, or where there is none."""
     error: Failure | None = None
+    partial: str = ""
+    """What had been streamed of a reply that was cut short."""
 
 
 class Erased(Fact, frozen=True):

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 from msgspec import UNSET
 
-from surefoot.core import codec
+from surefoot.core import codec, writes
 from surefoot.core import events as ev
 from surefoot.core.errors import InvalidValue
-from surefoot.core.messages import IMAGES, Message, ToolCall, Usage, bare_type, is_text_type
-from surefoot.core.state import Asked, Call, RunState
+from surefoot.core.messages import Message, ToolCall, Usage
+from surefoot.core.state import Asked, Call, RunState, Undoing
+from surefoot.core.telling import result_message
 
 F = TypeVar("F", bound=ev.Fact)
 Rule = Callable[[RunState, F], None]
@@ -22,21 +23,63 @@ Rule = Callable[[RunState, F], None]
 _RULES: dict[type[ev.Fact], Rule[Any]] = {}
 
 
-def begin(run_id: str, start: ev.RunStarted, at: float) -> RunState:
-    """The state after a run's first event."""
-    return RunState(
+def begin(run_id: str, start: ev.RunStarted, at: float, origin: RunState | None = None) -> RunState:
+    """The state after a run's first event. A branch takes over `origin`, the state that it starts from."""
+    first = Message("user", codec.as_text(start.input), attachments=start.attachments)
+    state = RunState(
         run_id,
         start,
         start.budget,
         start.definition,
+        at,
         seq=1,
         at=at,
-        messages=[Message("user", codec.as_text(start.input), attachments=start.attachments)],
+        messages=[first],
+        share=start.share,
+        written=start.written,
         untrusted=start.untrusted,
         doubted=start.doubted,
         joined=start.session is None or start.parent is not None,
         paused=start.session is not None,
     )
+    if origin:
+        _branch(state, origin, first)
+    if start.undo is not None:
+        _undo_started(state, ev.UndoStarted(writes=start.undo))
+    return state
+
+
+_INHERITED = (
+    *("began_at", "messages", "calls", "reply_steps", "open_steps", "offered", "turns", "tool_calls"),
+    *("writes", "completions", "mailbox", "signal_ids", "held", "untrusted", "noted", "blobs"),
+)
+
+
+def _branch(state: RunState, origin: RunState, first: Message) -> None:
+    assert state.start.origin
+    for name in _INHERITED:
+        setattr(state, name, getattr(origin, name))
+    for step, result in state.start.origin.results.items():
+        call = state.calls[step]
+        call.fallback_used, call.edited = None, False
+        _ended(state, ev.CallEnded(step, "done", result, source="fork"))
+    # What was open is decided afresh, with no key, approval or child of the branch that is left behind.
+    for call in state.open:
+        asked = call.asked or call
+        if call.step in state.reply_steps:
+            state.calls[call.step] = Call(call.step, asked.tool, asked.arguments, call.parent, call.reason)
+        else:
+            del state.calls[call.step]
+    state.tool_calls -= len(state.open_steps)
+    state.open_steps = []
+    if state.start.origin.new_input and state.turns:
+        _add(state, first)
+    elif state.start.origin.new_input:
+        state.messages[len(state.noted)] = first
+
+
+def _add(state: RunState, message: Message) -> None:
+    (state.held if state.reply_steps else state.messages).append(message)
 
 
 def apply(state: RunState, fact: ev.Fact, at: float) -> None:
@@ -49,17 +92,19 @@ def apply(state: RunState, fact: ev.Fact, at: float) -> None:
         rule(state, fact)
 
 
-def _on(kind: type[F]) -> Callable[[Rule[F]], None]:
-    return lambda rule: _RULES.__setitem__(kind, rule)
+def _on(kind: type[F]) -> Callable[[Rule[F]], Rule[F]]:
+    return lambda rule: _RULES.setdefault(kind, rule)
 
 
 @_on(ev.SessionJoined)
 def _joined(state: RunState, fact: ev.SessionJoined) -> None:
     state.joined = True
-    state.untrusted = fact.untrusted
+    state.untrusted = state.untrusted or fact.untrusted
     state.doubted = fact.doubted
-    state.noted = tuple(fact.notes)
-    state.messages[:0] = [Message("user", note) for note in fact.notes.values()]
+    state.written = writes.merged(state.written, fact.written)
+    notes = {key: note for key, note in fact.notes.items() if key not in state.noted}
+    state.noted = (*notes, *state.noted)
+    state.messages[:0] = [Message("user", note) for note in notes.values()]
 
 
 @_on(ev.DefinitionChanged)
@@ -110,6 +155,24 @@ def _said(state: RunState, fact: ev.MessageAdded) -> None:
     state.messages.append(fact.message)
 
 
+@_on(ev.MessageSteered)
+def _steered(state: RunState, fact: ev.MessageSteered) -> None:
+    state.steered[fact.run] = state.turns
+    _add(state, fact.message)
+
+
+@_on(ev.SignalReceived)
+def _signal_received(state: RunState, fact: ev.SignalReceived) -> None:
+    state.mailbox.setdefault(fact.name, []).append(fact.data)
+    if fact.id:
+        state.signal_ids.add(fact.id)
+
+
+@_on(ev.SignalTaken)
+def _signal_taken(state: RunState, fact: ev.SignalTaken) -> None:
+    del state.mailbox[fact.name][0]
+
+
 @_on(ev.OutputRefused)
 def _output_refused(state: RunState, fact: ev.OutputRefused) -> None:
     state.refused_outputs += 1
@@ -126,6 +189,10 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
         state.open_steps.append(fact.step)
         state.tool_calls += 1
         call.planned_at = state.at
+        call.digest = fact.digest
+    if fact.undoes and state.undoing:
+        call.undoes = state.undoing.queue.pop()
+        state.undoing.steps[fact.undoes.id] = fact.step
     call.status = "open"
     call.tool = fact.tool
     call.effect = fact.effect
@@ -136,9 +203,16 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
     call.definition = state.definition
 
 
+@_on(ev.CallEdited)
+def _edited(state: RunState, fact: ev.CallEdited) -> None:
+    call = state.calls[fact.step]
+    call.arguments, call.approved, call.edited = fact.arguments, fact.approved, True
+
+
 @_on(ev.KeysClaimed)
 def _keys_claimed(state: RunState, fact: ev.KeysClaimed) -> None:
     state.calls[fact.step].business_keys = fact.keys
+    state.keyed = True
 
 
 @_on(ev.CallStarted)
@@ -167,8 +241,13 @@ def _attempt_failed(state: RunState, fact: ev.AttemptFailed) -> None:
 @_on(ev.FallbackUsed)
 def _fell_back(state: RunState, fact: ev.FallbackUsed) -> None:
     call = state.calls[fact.step]
-    asked = call.asked = call.asked or Asked(call.tool, call.arguments, fact.cause)
-    call.tool, call.arguments, call.fallback_used = asked.tool, asked.arguments, fact
+    asked = call.asked = call.asked or Asked(call.tool, call.member, call.arguments, fact.cause)
+    call.tool, call.member, call.arguments, call.fallback_used = (
+        asked.tool,
+        asked.member,
+        asked.arguments,
+        fact,
+    )
     # A stand-in is another call: it has its own approval, idempotency key and retries.
     call.approved = call.given_up = call.unknown = call.was_unknown = False
     call.key, call.attempts, call.failures, call.business_keys = "", 0, 0, None
@@ -193,6 +272,10 @@ def _ended(state: RunState, fact: ev.CallEnded) -> None:
     call.source = fact.source
     call.files = fact.files
     call.in_flight = call.unknown = False
+    if call.digest:
+        state.completions.append((fact.step, state.at))
+    if call.effect != "read" and call.happened and not call.child:
+        _wrote(state, call, fact.undo)
     if fact.cost:
         state.usage += Usage(cost=fact.cost)
     state.crashes = 0
@@ -204,45 +287,46 @@ def _ended(state: RunState, fact: ev.CallEnded) -> None:
     for step in reversed(state.reply_steps):
         if not state.calls[step].ended:
             return
-    state.messages += [_result_message(state.calls[step]) for step in state.reply_steps]
+    state.messages += [result_message(state.calls[step]) for step in state.reply_steps]
     state.reply_steps = []
+    if state.held:
+        state.messages += state.held
+        state.held = []
 
 
-def _result_message(call: Call) -> Message:
-    if call.status == "done":
-        if not (call.files or call.fallback_used or call.source == "key"):
-            return Message("tool", codec.as_text(call.result))
-        # A kind of file that a provider refuses would break the session's every later request.
-        seen = (f for f in call.files if bare_type(f.media_type) in IMAGES or is_text_type(f.media_type))
-        return Message("tool", codec.as_text(_marked(call)), attachments=tuple(seen))
-    if call.ended and call.error:
-        # A write with an invalid result did happen: flagged as an error, it would be sent again.
-        return Message("tool", call.error.message, is_error=call.status != "invalid")
-    if call.child:
-        return Message("tool", "The run was stopped during this call. Part of its work may be done.")
-    if call.item and call.unknown:
-        return Message(
-            "tool",
-            "The run was stopped during this call, so it may or may not have taken effect. "
-            "Do not repeat it: a person will check.",
-        )
-    return Message("tool", "The run was stopped before this call could finish. It had no effect.")
+def _wrote(state: RunState, call: Call, undo: dict[str, Any] | None) -> None:
+    if state.undoing and state.undoing.started.step == call.step:
+        return  # it only asked for the compensations
+    undoes, instead_of = call.undoes.id if call.undoes else "", call.asked.tool if call.asked else ""
+    write = ev.Write(
+        state.run_id,
+        call.step,
+        state.start.agent,
+        call.tool,
+        call.business_keys,
+        undo,
+        undoes,
+        instead_of,
+        call.member,
+    )
+    state.writes.append(write)
+    if state.undoing and state.undoing.started.error and not undoes:  # a doubt, settled on the way out
+        state.undoing.writes.append(write)
+        state.undoing.queue += [write] if undo is not None else []
 
 
-def _marked(call: Call) -> Any:
-    """A result that is not this call's own says so, or the model would pass it on as fresh and done."""
-    if call.source == "key":
-        note = "An earlier call already did this, so it was not done again."
-        return {"already_done": True, "note": note, "result": call.result}
-    if not (used := call.fallback_used):
-        return call.result
-    origin = {
-        "tool": f"{call.tool} was called instead.",
-        "last_good": f"This is its result from {used.age:g} s ago.",
-        "value": "This is a fixed stand-in, and not its result.",
-    }
-    note = f"The call failed and had no effect. {origin[used.stand_in]}"
-    return {"fallback_used": True, "note": note, "cause": used.cause.message, "result": call.result}
+@_on(ev.UndoStarted)
+def _undo_started(state: RunState, fact: ev.UndoStarted) -> None:
+    targets = writes.standing(state.writes) if fact.writes is None else list(fact.writes)
+    state.undoing = Undoing(fact, targets, [write for write in targets if write.undo is not None])
+    state.stop = None
+
+
+@_on(ev.UndoEnded)
+def _undo_ended(state: RunState, fact: ev.UndoEnded) -> None:
+    assert state.undoing
+    state.undone = state.undoing.started.error
+    state.undoing = None
 
 
 @_on(ev.ItemOpened)
@@ -267,11 +351,25 @@ def _child_started(state: RunState, fact: ev.ChildStarted) -> None:
     call = state.calls[fact.step]
     call.child = fact.run
     call.child_status = None
+    call.share, call.starved = fact.share, ""
+    call.clock = state.used("seconds") - (call.spent.seconds if call.spent else 0)
 
 
 @_on(ev.ChildEnded)
 def _child_ended(state: RunState, fact: ev.ChildEnded) -> None:
-    state.calls[fact.step].child_status = fact.status
+    call = state.calls[fact.step]
+    before, now, below = call.spent or ev.Spent(), fact.spent, state.below
+    call.child_status, call.spent, call.starved = fact.status, now, fact.starved
+    state.usage += now.usage - before.usage
+    state.below = ev.Spent(
+        below.turns + now.turns - before.turns,
+        below.tool_calls + now.tool_calls - before.tool_calls,
+        # Children that work side by side use up the same seconds.
+        seconds=max(below.seconds, call.clock + now.seconds - state.elapsed),
+    )
+    if fact.writes:  # a child that is resumed reports them all again
+        known = {(write.run, write.step) for write in state.writes}
+        state.writes += [write for write in fact.writes if (write.run, write.step) not in known]
     state.untrusted = state.untrusted or fact.untrusted
     state.doubted = tuple(sorted({*state.doubted, *fact.doubted}))
 
@@ -283,12 +381,14 @@ def _stopping(state: RunState, fact: ev.RunStopping) -> None:
 
 @_on(ev.RunWaiting)
 def _waiting(state: RunState, fact: ev.RunWaiting) -> None:
+    state.awaited = fact.signals
     state.paused = True
 
 
 @_on(ev.RunResumed)
 def _resumed(state: RunState, fact: ev.RunResumed) -> None:
     state.budget = fact.budget
+    state.share = fact.share
     state.end = None
     state.paused = False
     state.refused_outputs = state.crashes = 0
@@ -302,4 +402,6 @@ def _run_ended(state: RunState, fact: ev.RunEnded) -> None:
     # The calls stay open, for a resume or a late result. Only the session's view of them is closed.
     state.left_doubts = bool(state.tools_in_doubt)
     state.closed_at = len(state.messages) if state.joined else 0
-    state.closing = [_result_message(state.calls[step]) for step in state.reply_steps]
+    state.closing = [result_message(state.calls[step]) for step in state.reply_steps]
+    if fact.partial:
+        state.closing.append(Message("assistant", f"{fact.partial} [interrupted]"))

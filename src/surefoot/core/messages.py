@@ -80,6 +80,9 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
             self.cost + other.cost,
         )
 
+    def __sub__(self, other: Usage) -> Usage:
+        return Usage(*(getattr(self, name) - getattr(other, name) for name in self.__struct_fields__))
+
 
 def legal_name(name: str, reserved: tuple[str, ...] = ()) -> str:
     """A tool name that every provider takes. It depends on the name alone, so it never changes."""

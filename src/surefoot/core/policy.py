@@ -18,6 +18,21 @@ EFFECTS: tuple[Effect, ...] = ("read", "idempotent", "write")
 
 DEFAULT_TENANT = "default"
 DEFAULT_TURNS = 50
+DEFAULT_MODEL_SECONDS = 600.0
+
+COUNTS = ("turns", "tool_calls", "tokens")
+_DEADLINES = ("model_seconds", "agent_seconds", "seconds")
+
+Decider = Literal["anyone", "approver", "user"]
+"""Who may approve: anyone at all, a named person other than the run's user, or that user."""
+
+IfBusy = Literal["queue", "steer", "interrupt", "refuse"]
+
+
+def may_approve(decider: Decider, by: str | None, user: str | None) -> bool:
+    if decider == "approver":
+        return bool(by) and by != user
+    return decider == "anyone" or user is None or by == user
 
 
 def check_number(name: str, value: object, *, least: float = 0) -> None:
@@ -41,20 +56,35 @@ class Caller(Struct, frozen=True, omit_defaults=True):
 
 
 class Budget(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """What one run may spend. `cost` is in US dollars; `seconds` leaves out time spent waiting."""
+    """What a run may spend, together with its children. `cost` is in US dollars.
+
+    The three deadlines nest: a model call, one agent's own work, the whole request. Waiting is not counted.
+    """
 
     turns: int | None = None
     tool_calls: int | None = None
     tokens: int | None = None
     cost: float | None = None
     seconds: float | None = None
+    agent_seconds: float | None = None
+    model_seconds: float | None = None
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
             if (limit := getattr(self, name)) is not None:
                 check_number(f"Budget({name}=)", limit)
                 # As the journal will read it back: 1e6 tokens is a whole number.
-                force_setattr(self, name, float(limit) if name in ("cost", "seconds") else int(limit))
+                force_setattr(self, name, int(limit) if name in COUNTS else float(limit))
+        self.check_within(self)
+
+    def check_within(self, outer: Budget) -> None:
+        """Refuse an inner deadline of this budget that an outer one would always cut short."""
+        for index, name in enumerate(_DEADLINES):
+            for outer_name in _DEADLINES[index + 1 :] if outer is self else ("seconds",):
+                inner, limit = getattr(self, name), getattr(outer, outer_name)
+                if inner is not None and limit is not None and inner > limit:
+                    message = f"{name}={inner:g} is longer than {outer_name}={limit:g}, which holds it."
+                    raise ConfigError(message, hint="Shorten it, or leave it out so that it shrinks to fit.")
 
     def limit(self, name: str) -> float | None:
         limit: float | None = getattr(self, name)

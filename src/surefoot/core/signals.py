@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from surefoot.core.errors import Failure
-from surefoot.core.events import ChildEnded, Ending, Source, Verdict
+from surefoot.core.events import ChildEnded, Ending, MessageSteered, SignalReceived, Source, Verdict
 from surefoot.core.policy import Budget
 
 
@@ -20,7 +20,7 @@ class Decision(_Signal, frozen=True):
     verdict: Verdict
     by: str | None = None
     value: Any = UNSET
-    """The answer, the result of a write that happened, or the reason for a rejection."""
+    """The answer, the result of a write that happened, edited arguments, or the reason for a rejection."""
     source: Source = "person"
 
 
@@ -31,6 +31,16 @@ class Stop(_Signal, frozen=True):
 
 class Resume(_Signal, frozen=True):
     budget: Budget | None = None
+    share: Budget | None = None
+
+
+class Steer(_Signal, frozen=True):
+    agent: str
+    steered: MessageSteered
+
+
+class Outside(_Signal, frozen=True):
+    received: SignalReceived
 
 
 class Late(_Signal, frozen=True):
@@ -48,4 +58,4 @@ class ChildReport(_Signal, frozen=True):
     error: Failure | None = None
 
 
-Signal = Decision | Stop | Resume | Late | ChildReport
+Signal = Decision | Stop | Resume | Steer | Outside | Late | ChildReport

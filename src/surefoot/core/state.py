@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct, field
@@ -16,6 +17,10 @@ from surefoot.core.events import (
     RunStarted,
     RunStopping,
     Source,
+    Spent,
+    UndoStarted,
+    Write,
+    Written,
 )
 from surefoot.core.messages import Attachment, Message, Usage
 from surefoot.core.policy import Budget, Effect
@@ -27,6 +32,7 @@ class Asked(Struct, frozen=True):
     """A call as it was before a fallback stood in for it."""
 
     tool: str
+    member: str
     arguments: Any
     error: Failure
 
@@ -72,14 +78,36 @@ class Call(Struct, omit_defaults=True, gc=False):
     business_keys: dict[str, str] | None = None
     child: str = ""
     child_status: Ending | None = None
+    share: Budget | None = None
+    spent: Spent | None = None
+    starved: str = ""
+    clock: float = 0.0
+    """The run's seconds when its child's began."""
+    edited: bool = False
+    digest: str = ""
+    undoes: Write | None = None
 
     @property
     def ended(self) -> bool:
         return self.status not in ("proposed", "open")
 
     @property
+    def happened(self) -> bool:
+        """It reached its tool and took effect, in this run."""
+        return self.status in ("done", "invalid") and self.source not in ("key", "fallback", "fork")
+
+    @property
     def awaits_child(self) -> bool:
         return bool(self.child) and self.child_status is None
+
+
+class Undoing(Struct):
+    started: UndoStarted
+    writes: list[Write]
+    queue: list[Write]
+    """Those that are yet to be compensated, oldest first."""
+    steps: dict[str, str] = field(default_factory=dict)
+    """The step of each write's compensation, by the write's id."""
 
 
 class RunState(Struct, omit_defaults=True):
@@ -89,6 +117,7 @@ class RunState(Struct, omit_defaults=True):
     start: RunStarted
     budget: Budget
     definition: str
+    began_at: float
     seq: int = 0
     messages: list[Message] = field(default_factory=list)
     """This run's own messages, without the session's earlier ones."""
@@ -102,7 +131,28 @@ class RunState(Struct, omit_defaults=True):
     turns: int = 0
     tool_calls: int = 0
     usage: Usage = Usage()
+    """With that of the children that have ended."""
     elapsed: float = 0.0
+    below: Spent = Spent()
+    """What those children add to `turns`, `tool_calls` and `elapsed`."""
+    share: Budget | None = None
+    writes: list[Write] = field(default_factory=list)
+    written: dict[str, Written] | None = None
+    keyed: bool = False
+    """Some call has claimed a business key."""
+    undoing: Undoing | None = None
+    undone: Failure | None = None
+    """The failure after which its writes were compensated. It cannot go on."""
+    completions: list[tuple[str, float]] = field(default_factory=list)
+    """A workflow's steps in the order in which they ended, with when."""
+    mailbox: dict[str, list[Any]] = field(default_factory=dict)
+    awaited: tuple[str, ...] = ()
+    """The signals that it waited for when it was last released."""
+    signal_ids: set[str] = field(default_factory=set)
+    held: list[Message] = field(default_factory=list)
+    """Messages that wait for the last reply's results."""
+    steered: dict[str, int] = field(default_factory=dict)
+    """The runs whose messages it has taken up, each with the turns that had passed by then."""
     at: float = 0.0
     paused: bool = True
     untrusted: bool = False
@@ -169,15 +219,26 @@ class RunState(Struct, omit_defaults=True):
         own = (named.tool for call in calls for named in (call, call.asked) if named)
         return tuple(sorted({*self.doubted, *own}))
 
+    @property
+    def spent(self) -> Spent:
+        below = self.below
+        return Spent(
+            self.turns + below.turns,
+            self.tool_calls + below.tool_calls,
+            self.usage,
+            self.elapsed + below.seconds,
+        )
+
     def used(self, measure: str) -> float:
         """How much has been spent, by the name of a field of `Budget`."""
-        match measure:
-            case "turns":
-                return self.turns
-            case "tool_calls":
-                return self.tool_calls
-            case "tokens":
-                return self.usage.input + self.usage.output
-            case "cost":
-                return self.usage.cost
-        return self.elapsed
+        return self.elapsed if measure == "agent_seconds" else self.spent.of(measure)
+
+    def copy(self) -> RunState:
+        """One that can be folded on alone. Ended calls and messages never change, so they are shared."""
+        twin = copy.copy(self)
+        for name in self.__struct_fields__:
+            if isinstance(value := getattr(self, name), list | dict | set):
+                setattr(twin, name, value.copy())
+        twin.calls |= {step: copy.copy(self.calls[step]) for step in (*self.open_steps, *self.reply_steps)}
+        twin.mailbox, twin.undoing = copy.deepcopy((self.mailbox, self.undoing))
+        return twin

@@ -13,6 +13,7 @@ from surefoot.core.commands import CallTool
 from surefoot.core.errors import Failure, InvalidValue, SurefootError
 from surefoot.core.messages import ANSWER_TOOL
 from surefoot.core.state import Call, RunState
+from surefoot.kernel.approvals import why_forced
 from surefoot.kernel.definition import REASON
 from surefoot.tools.builtin import read_result
 from surefoot.tools.contract import problem, shown
@@ -30,59 +31,58 @@ def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
     """The facts that open a call, or that end it before it reaches its tool."""
     state, definition = driver.state, driver.definition
     written = state.calls.get(command.step)
-    step = command.step or f"#{state.seq + 1}"
+    step = command.step or f"#{len(state.calls) + 1}"
     as_written = written is not None and command.arguments is written.arguments
     arguments = (
         command.arguments if as_written else codec.plain(command.arguments, driver.scheduler.limits.nesting)
     )
+    call = Call(step, command.tool, arguments, command.parent, command.reason, ordered=command.ordered)
     try:
         tool = _permitted(driver, command.tool, written)
-        final, reason, repairs, cleaned = _checked(
-            driver, step, tool, arguments, written if as_written else None
-        )
+        call.tool, call.digest = definition.key(tool), command.digest
+        return [plan(driver, call, tool, False, written if as_written else None)]
     except SurefootError as error:
         ended = refusal(step, error.code, error.message)
         if written:
             return [ended]
-        return [ev.CallPlanned(step, command.tool, "read", arguments, command.parent, command.reason), ended]
-    planned = ev.CallPlanned(
-        step,
-        definition.key(tool),
+        asked = ev.CallPlanned(
+            step, command.tool, "read", arguments, call.parent, call.reason, digest=command.digest
+        )
+        return [asked, ended]
+
+
+def plan(
+    driver: Driver, call: Call, tool: Tool, untrusted: bool, written: Call | None = None
+) -> ev.CallPlanned:
+    """Admit a call, or raise. `written` is given where its arguments are just what the model wrote."""
+    state = driver.state
+    _check_permission(state, tool)
+    final, reason, repairs, cleaned, key = _checked(driver, call.step, tool, call.arguments, written)
+    return ev.CallPlanned(
+        call.step,
+        call.tool,
         tool.effect,
-        UNSET if as_written and final is arguments else final,
-        command.parent,
-        reason or command.reason,
+        UNSET if written and final is call.arguments else final,
+        call.parent,
+        reason or call.reason,
         repairs,
-        _why_approve(state, tool, state.untrusted),
-        command.ordered,
+        why_forced(state, tool, state.untrusted or untrusted, key),
+        call.ordered,
         cleaned,
         tool.group and tool.full_name,
-    )
-    return [planned]
-
-
-def plan_stand_in(driver: Driver, call: Call, tool: Tool, untrusted: bool) -> ev.CallPlanned:
-    """A fallback tool is admitted as any other is. Raises if it is refused."""
-    state = driver.state
-    _check_permission(state, tool, tool.name)
-    final, _, repairs, cleaned = _checked(driver, call.step, tool, call.arguments, None)
-    approval = _why_approve(state, tool, state.untrusted or untrusted)
-    return ev.CallPlanned(
-        call.step, tool.name, tool.effect, final, call.parent, "", repairs, approval, call.ordered, cleaned
+        call.digest,
     )
 
 
-def _check_permission(state: RunState, tool: Tool, name: str) -> None:
+def _check_permission(state: RunState, tool: Tool) -> None:
     if not state.start.caller.may_use(tool.name, tool.permission):
-        raise SurefootError(f"This user is not permitted to use {name}.", code="not_permitted")
+        raise SurefootError(f"This user is not permitted to use {tool.name}.", code="not_permitted")
 
 
 def _permitted(driver: Driver, name: str, written: Call | None) -> Tool:
     definition, state = driver.definition, driver.state
     caller = state.start.caller
     tool = definition.find(name) if written else definition.tools.get(name)
-    if tool:
-        _check_permission(state, tool, name)
     if tool and (not written or state.offered is None or tool.name in state.offered or tool is read_result):
         return tool
     if name == ANSWER_TOOL and definition.output:
@@ -94,8 +94,8 @@ def _permitted(driver: Driver, name: str, written: Call | None) -> Tool:
 
 def _checked(
     driver: Driver, step: str, tool: Tool, arguments: Any, written: Call | None
-) -> tuple[Any, str, tuple[str, ...], tuple[ev.Cleaned, ...]]:
-    """The final arguments, the model's stated reason, and the fields that were repaired and cleaned."""
+) -> tuple[Any, str, tuple[str, ...], tuple[ev.Cleaned, ...], str | None]:
+    """The final arguments, the stated reason, what was repaired and cleaned, and the business key."""
     if written and written.damage:
         raise SurefootError(f"{tool.name} was not run. {written.damage}", code="damaged_call")
     reason = ""
@@ -117,13 +117,12 @@ def _checked(
         if type(arguments) is not dict:
             raise InvalidValue(problem((), "object", shown(arguments)))
         converted = tool.input.convert(arguments)
-        if tool.key_of:
-            tool.key_of(converted)
+        key = tool.key_of(converted) if tool.key_of else None
         driver.converted[step] = converted
     except InvalidValue as error:
         message = f"{tool.name} was not run. Correct its arguments and call it again. {error.message}"
         raise SurefootError(message, code="bad_arguments") from None
-    return arguments, reason, repairs, cleaned
+    return arguments, reason, repairs, cleaned, key
 
 
 def _without_reason(arguments: Any) -> tuple[dict[str, Any], str]:
@@ -131,12 +130,3 @@ def _without_reason(arguments: Any) -> tuple[dict[str, Any], str]:
     if not (isinstance(reason, str) and reason.strip()):
         raise InvalidValue(problem([REASON], "a sentence on why this call is needed", shown(reason)))
     return {name: value for name, value in arguments.items() if name != REASON}, reason
-
-
-def _why_approve(state: RunState, tool: Tool, untrusted: bool) -> str:
-    if tool.effect != "read" and tool.kind == "function":
-        if state.doubted and any(name in state.doubted for name in tool.known_as):
-            return f"An earlier call to {tool.name} is still in doubt, and this one may repeat it."
-        if untrusted:
-            return "The run has read text from a third party, which may have asked for this write."
-    return ""

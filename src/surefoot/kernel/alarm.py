@@ -7,9 +7,12 @@ import math
 import time
 from collections.abc import Callable
 
+_LONGEST = 30.0
+"""Ringing early costs little, and spares a short run the setting of a second timer for a nearer deadline."""
+
 
 class Alarm:
-    """Rings once, at the earliest time that it was set for. Whoever hears it sets it for the next."""
+    """Rings once, by the earliest time that it was set for. Whoever hears it sets it for the next."""
 
     def __init__(self, ring: Callable[[], None]) -> None:
         self._ring: Callable[[], None] | None = ring
@@ -20,8 +23,8 @@ class Alarm:
         if at < self._at and self._ring:
             if self._timer:
                 self._timer.cancel()
-            self._at = at
-            self._timer = asyncio.get_running_loop().call_later(at - time.time(), self._fire)
+            self._at = min(at, (now := time.time()) + _LONGEST)
+            self._timer = asyncio.get_running_loop().call_later(self._at - now, self._fire)
 
     def close(self) -> None:
         self._ring = None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import random
 import time
 from asyncio import CancelledError
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -16,7 +17,9 @@ from surefoot.core import events as ev
 from surefoot.core import faults
 from surefoot.core.errors import Failure
 from surefoot.core.messages import Message, Usage
-from surefoot.models.base import Model, ModelError, ModelReply, ModelRequest
+from surefoot.core.policy import DEFAULT_MODEL_SECONDS
+from surefoot.kernel import budgets
+from surefoot.models.base import Model, ModelError, ModelReply, ModelRequest, OnToken
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
@@ -37,25 +40,39 @@ async def take_turn(driver: Driver, only: tuple[str, ...] | None) -> None:
         digest = conversation.unloaded[-1]
         conversation.files[digest] = await driver.journal.store.blob(caller.tenant, caller.user, digest)
         conversation.unloaded.pop()
+    sink = driver.scheduler.watches.token_sink(caller.tenant, state)
     request = ModelRequest(
         prompt,
         definition.offer(caller.roles, caller.grants, only, bool(state.blobs or conversation.results)),
         state.turns,
         conversation.files,
         conversation.memo,
-        driver.scheduler.watches.token_sink(caller.tenant, state),
+        sink and _noting(driver, sink),
     )
     errors: list[Exception] = []
-    for model in definition.models:
+    models = definition.models_for(state.start.model) if state.start.model else definition.models
+    for model in models:
         error = await _ask(driver, model, request, only)
         if error is None:
             return
         errors.append(error)
     failure = _failure(errors[0])
     if len(errors) > 1:
-        causes = (f"{m.name}: {_failure(e).message}" for m, e in zip(definition.models, errors, strict=True))
+        causes = (f"{m.name}: {_failure(e).message}" for m, e in zip(models, errors, strict=True))
         failure = replace(failure, message="Every model failed.\n" + "\n".join(causes))
+    driver.reply_due_at = None
     driver.stop("failed", failure, errors[0])
+
+
+def _noting(driver: Driver, sink: OnToken) -> OnToken:
+    """What a watcher has been shown is kept if the run is stopped, so that the history agrees with it."""
+
+    def note(kind: Literal["token", "reasoning"], text: str) -> None:
+        if kind == "token":
+            driver.streamed.append(text)
+        sink(kind, text)
+
+    return note
 
 
 def _failure(error: Exception) -> Failure:
@@ -71,15 +88,18 @@ async def _ask(
         attempts += 1
         began = time.monotonic()
         faults.reach("model.asked")
+        driver.reply_due_at = time.time() + (driver.state.budget.model_seconds or DEFAULT_MODEL_SECONDS)
+        driver.alarm.set(driver.reply_due_at)
         try:
             reply = await model.complete(request)
             _check(reply)
         except (Exception, CancelledError) as raised:
-            error = threads.as_failure(raised)
+            error = _overdue(driver, time.monotonic() - began) or threads.as_failure(raised)
             if not driver.owns(MODEL_JOB):
                 return None
+            driver.reply_due_at = math.inf
             usage = error.usage if isinstance(error, ModelError) else None
-            driver.scheduler.watches.reset_tokens(driver.journal.lease.tenant, driver.state)
+            driver.reset_tokens()
             driver.record(
                 ev.ModelFailed(step, model.name, _failure(error), usage and _priced(driver, model, usage))
             )
@@ -89,6 +109,10 @@ async def _ask(
             await asyncio.sleep(delay)
         else:
             if driver.owns(MODEL_JOB):
+                if not driver.reply_due_at:  # it swallowed the cancel, and answered after all
+                    _overdue(driver, 0)
+                driver.reply_due_at = None
+                driver.streamed.clear()
                 usage = _usage(driver, model, request, reply)
                 took = round((time.monotonic() - began) * 1000)
                 driver.record(
@@ -96,6 +120,22 @@ async def _ask(
                 )
                 faults.reach("model.replied")
             return None
+
+
+def time_out(driver: Driver, now: float) -> None:
+    if driver.reply_due_at and driver.reply_due_at > now:
+        driver.alarm.set(driver.reply_due_at)
+    elif driver.reply_due_at and (task := driver.jobs.get(MODEL_JOB)):
+        driver.reply_due_at = 0
+        task.cancel()
+
+
+def _overdue(driver: Driver, seconds: float) -> ModelError | None:
+    if driver.reply_due_at != 0 or not driver.owns(MODEL_JOB):
+        return None
+    driver.jobs[MODEL_JOB].uncancel()
+    hint = "If the model needs longer, raise Budget(model_seconds=…)."
+    return ModelError("outage", f"The model's reply was not complete after {seconds:.1f} s.", hint=hint)
 
 
 def _check(reply: ModelReply) -> None:
@@ -128,8 +168,8 @@ def _delay(driver: Driver, error: Exception, attempts: int) -> float | None:
 
 
 def _usage(driver: Driver, model: Model, request: ModelRequest, reply: ModelReply) -> Usage | None:
-    budget, usage = driver.state.budget, reply.usage
-    if usage is None and (budget.tokens is not None or budget.cost is not None):
+    usage = reply.usage
+    if usage is None and budgets.needs_usage(driver.state):
         usage = Usage(
             _estimate(request.messages), _estimate([reply.message])
         )  # so that the budget still binds
@@ -142,12 +182,12 @@ def _estimate(messages: Sequence[Message]) -> int:
 
 
 def _priced(driver: Driver, model: Model, usage: Usage) -> Usage:
-    if usage.cost or driver.state.budget.cost is None or getattr(model, "price", None) is not None:
+    if usage.cost or getattr(model, "price", None) is not None:
         return usage
     from surefoot.models import cost_of
 
     cost = cost_of(model.name, usage)
-    if cost is None:
+    if cost is None and budgets.binds(driver.state, "cost"):
         hint = "Give the model a price=, or take cost out of the budget; then resume the run."
         driver.stop("failed", Failure("price_unknown", f"No price is known for {model.name}.", hint))
     return replace(usage, cost=cost or 0.0)

@@ -69,7 +69,7 @@ async def send(driver: Driver, call: Call, tool: Tool, effect: Effect) -> None:
     try:
         arguments = driver.converted.pop(call.step, None)
         arguments = tool.input.convert(call.arguments) if arguments is None else arguments
-        keys = business_keys.keys_of(driver, call, tool) if tool.key_of or call.asked else None
+        keys = business_keys.keys_of(driver, call, tool) if tool.key_of or call.asked or call.undoes else None
     except InvalidValue as misfit:
         return failures.failed(driver, call, tool, "not_sent", Failure.of(misfit))
     if keys and not call.unknown and not await business_keys.claim(driver, call, tool, keys):
@@ -83,8 +83,8 @@ async def send(driver: Driver, call: Call, tool: Tool, effect: Effect) -> None:
     try:
         if closed := gates.closed(tool, attempt.circuit) if turnstile else closed:
             failures.held_back(driver, call, tool, *closed)
-        elif tool.cost and not budgets.affords(driver.state, tool.cost + sum(driver.spending.values())):
-            driver.stop("failed", budgets.spent(driver.state, "cost"))
+        elif tool.cost and not _affords(driver, call, tool):
+            driver.stop(*budgets.spent(driver.state, "cost"))
         elif not driver.state.stop or not (keys or turnstile):  # the run may have failed during the wait
             await _attempt(driver, call, attempt, effect, arguments)
     finally:
@@ -92,6 +92,13 @@ async def send(driver: Driver, call: Call, tool: Tool, effect: Effect) -> None:
         if turnstile:  # a thread that we gave up on still takes up its place
             attempt.thread.add_done_callback(turnstile.leave) if attempt.thread else turnstile.leave()
     return None
+
+
+def _affords(driver: Driver, call: Call, tool: Tool) -> bool:
+    due = round(tool.cost + sum(driver.spending.values()), 9)
+    return bool(call.undoes) or due <= budgets.left(
+        driver.state, "cost"
+    )  # no budget leaves an undo half done
 
 
 async def _attempt(

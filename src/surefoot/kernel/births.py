@@ -18,9 +18,11 @@ def new_run_id() -> str:
     return f"{time.time_ns() // 1000:x}{os.urandom(4).hex()}"
 
 
-def new_run(run_id: str, start: RunStarted, blobs: Sequence[Blob], *, owned: bool) -> tuple[NewRun, RunState]:
+def new_run(
+    run_id: str, start: RunStarted, blobs: Sequence[Blob], *, owned: bool, origin: RunState | None = None
+) -> tuple[NewRun, RunState]:
     first, start = to_record(start, 1, time.time())
-    state = fold.begin(run_id, start, first.at)
+    state = fold.begin(run_id, start, first.at, origin)
     run = NewRun(
         Lease(start.caller.tenant, run_id, new_token() if owned else 0),
         start.agent,
@@ -28,7 +30,7 @@ def new_run(run_id: str, start: RunStarted, blobs: Sequence[Blob], *, owned: boo
         start.session,
         start.parent.run if start.parent else None,
         state.root,
-        codec.fingerprint((start.input, start.attachments)),
+        codec.fingerprint((start.input, start.attachments, *filter(None, (start.origin, start.model)))),
         first,
         blobs,
     )

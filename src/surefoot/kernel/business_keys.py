@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from surefoot.core import codec
 from surefoot.core import events as ev
+from surefoot.core.errors import NotFound
 from surefoot.core.state import Call
 from surefoot.kernel import results
 from surefoot.kernel.admission import refusal
@@ -26,9 +27,10 @@ if TYPE_CHECKING:
 def keys_of(driver: Driver, call: Call, tool: Tool) -> dict[str, str]:
     """By tool. A stand-in also takes the key of the tool that it stands in for, since it does that work."""
     users = [(tool, call.arguments)]
-    if call.asked and tool.effect != "read" and (asked := driver.definition.tools.get(call.asked.tool)):
+    if call.asked and tool.effect != "read" and (asked := driver.asked_tool(call)):
         users.append((asked, call.asked.arguments))
-    return {t.full_name: t.key_of(t.input.convert(arguments)) for t, arguments in users if t.key_of}
+    keys = {t.full_name: t.key_of(t.input.convert(arguments)) for t, arguments in users if t.key_of}
+    return keys | {"surefoot:undo": f"step {call.undoes.id}"} if call.undoes else keys
 
 
 async def claim(driver: Driver, call: Call, tool: Tool, keys: dict[str, str]) -> bool:
@@ -56,9 +58,12 @@ async def _duplicate(driver: Driver, call: Call, key: str, holder: KeyHolder) ->
     if holder.state != "done":
         message = f"{lead} is {holder.state.replace('_', ' ')}, and may yet take effect. Do not repeat it."
         return refusal(call.step, "key_in_use", message, f"See step {holder.step} of run {holder.run_id}.")
-    theirs, _ = await load(driver.journal.store, driver.journal.lease.tenant, holder.run_id)
-    earlier = theirs.calls[holder.step]
     message = f"{lead} already took effect"
+    try:
+        theirs, _ = await load(driver.journal.store, driver.journal.lease.tenant, holder.run_id)
+    except NotFound:  # it has been pruned
+        return refusal(call.step, "already_done", f"{message}. Do not repeat it.")
+    earlier = theirs.calls[holder.step]
     if theirs.start.caller.user == driver.state.start.caller.user:  # else it is not this user's to see
         if (earlier.tool, earlier.arguments, earlier.status) == (call.tool, call.arguments, "done"):
             same = results.ended(driver, call, await results.recall(driver, earlier), "key")

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from surefoot.core import events as ev
+from surefoot.core import faults
 from surefoot.core.errors import Failure
+from surefoot.core.policy import Budget
 from surefoot.core.signals import ChildReport, Resume
 from surefoot.core.state import Call
-from surefoot.kernel import results
+from surefoot.kernel import budgets, results
 from surefoot.kernel.admission import refusal
 from surefoot.kernel.births import new_run, new_run_id
 from surefoot.tools.builtin import AgentTool
@@ -17,15 +19,21 @@ from surefoot.tools.tool import Tool
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
+_UNLIMITED = Budget()
+
 
 def start(driver: Driver, call: Call, tool: Tool) -> None:
     """Create the child in the transaction that journals it, so that there is never a second one."""
     assert isinstance(tool, AgentTool)
     state, start = driver.state, driver.state.start
     depth, deepest = start.parent.depth + 1 if start.parent else 1, driver.scheduler.limits.child_depth
-    if call.child:  # it failed, and its parent has been resumed
-        driver.journal.stage(signals=(call.child, Resume()))
-        driver.record(ev.ChildStarted(call.step, call.child))
+    share = _share(driver, call)
+    if call.starved and getattr(share, call.starved, None) is not None and not _grows(call, share):
+        if not any(sibling.awaits_child for sibling in state.open):
+            driver.stop(*budgets.spent(state, call.starved))
+    elif call.child:  # its share ran out, or it failed and its parent has been resumed
+        driver.journal.stage(signals=(call.child, Resume(share=share)))
+        driver.record(ev.ChildStarted(call.step, call.child, share))
     elif depth > deepest:
         driver.record(refusal(call.step, "too_deep", f"Child runs are limited to a depth of {deepest}."))
     else:
@@ -41,16 +49,49 @@ def start(driver: Driver, call: Call, tool: Tool) -> None:
             parent=ev.Lineage(state.run_id, call.step, state.root, depth),
             untrusted=state.untrusted,
             doubted=state.tools_in_doubt,
+            share=share,
+            written=state.written,
         )
         child, _ = new_run(new_run_id(), first, [definition.blob], owned=False)
         driver.journal.stage(children=child)
-        driver.record(ev.ChildStarted(call.step, child.lease.run))
+        driver.record(ev.ChildStarted(call.step, child.lease.run, share))
+        faults.reach("child.started")
+
+
+def _share(driver: Driver, call: Call) -> Budget | None:
+    state = driver.state
+    if state.share is None and state.budget == _UNLIMITED:
+        return None
+    pending = [(c, tool) for c in state.open if not (c.awaits_child or c.item) and (tool := driver.tool(c))]
+    # Those that wait their turn behind this one will get what it leaves.
+    rivals = [
+        c
+        for c, tool in pending
+        if tool.kind == "agent" and c is not call and (c.effect == "read" or not c.ordered)
+    ]
+    return budgets.share_for(state, call, len(rivals) + 1, sum(tool.cost for _, tool in pending))
+
+
+def _grows(call: Call, share: Budget | None) -> bool:
+    before, now = getattr(call.share, call.starved), getattr(share, call.starved)
+    # A late timer adds to the seconds spent, and that is no reason to try again.
+    return bool(now > max(before, call.spent.of(call.starved) if call.spent else 0) + 1e-9)
 
 
 def report(driver: Driver, end: ev.RunEnded, output: object) -> None:
     state = driver.state
     if parent := state.start.parent:
-        ended = ev.ChildEnded(parent.step, end.status, state.untrusted, state.tools_in_doubt)
+        code = end.error.code if end.error else ""
+        starved = code.removeprefix(budgets.STARVED) if code.startswith(budgets.STARVED) else ""
+        ended = ev.ChildEnded(
+            parent.step,
+            end.status,
+            state.untrusted,
+            state.tools_in_doubt,
+            state.spent,
+            tuple(state.writes),
+            starved,
+        )
         driver.journal.stage(signals=(parent.run, ChildReport(ended, output, end.error)))
 
 
@@ -66,7 +107,7 @@ def receive(driver: Driver, report: ChildReport) -> list[ev.Fact]:
             "child_cancelled", f"{call.tool} was cancelled, perhaps part way. Do not repeat its work."
         )
         return [ended, ev.CallEnded(call.step, "failed", error=failure)]
-    if state.stop:
+    if state.stop or ended.starved:
         return [ended]
     # Told of a failure, the model would start another child, and that would repeat this one's writes.
     error = report.error or Failure("child_failed", "")

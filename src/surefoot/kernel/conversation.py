@@ -7,11 +7,11 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
-from surefoot.core import codec
-from surefoot.core.events import RESUMABLE, SessionJoined
+from surefoot.core import codec, writes
+from surefoot.core.events import RESUMABLE, Origin, SessionJoined, Write, Written
 from surefoot.core.messages import Message
 from surefoot.core.state import RunState
-from surefoot.kernel.journal import replay
+from surefoot.kernel.journal import restore
 from surefoot.store.base import Item, Store
 
 _CACHED_SESSIONS = 256
@@ -64,6 +64,11 @@ class Conversation:
         self.untrusted = False
         self.has_doubts = False
         self.noted: set[str] = set()
+        self.writes: Sequence[Write] = ()
+        """Those of the last run that made any."""
+        self.written: dict[str, Written] | None = None
+        self.answered: dict[str, Any] = {}
+        """The outputs for messages that an earlier run took up, by the runs that brought them."""
         self._system: tuple[Message, ...] = ()
         self._instructions = ""
         self._taken = 0
@@ -85,6 +90,22 @@ class Conversation:
         self.noted.update(state.noted)
         self.untrusted = self.untrusted or state.untrusted
         self.has_doubts = self.has_doubts or state.left_doubts
+        self.written = writes.merged(self.written, state.written)
+        if any(not write.undoes for write in state.writes):
+            self.writes = state.writes
+        if state.status == "completed":
+            self.answered |= {
+                run: state.output for run, turns in state.steered.items() if turns < state.turns
+            }
+
+    def go_back(self, earlier: Conversation) -> None:
+        """What was said since is left behind. What was done since is not forgotten."""
+        self.messages, self.memo, self._taken = earlier.messages, {}, 0
+        self.noted, self.writes = earlier.noted, earlier.writes
+        self.unloaded += earlier.unloaded
+        self.results |= earlier.results
+        self.written = writes.merged(self.written, earlier.written)
+        self.has_doubts = True
 
     def _take(self, messages: list[Message]) -> None:
         for message in messages[self._taken :]:
@@ -105,12 +126,26 @@ class Sessions:
         conversation = self._recent.pop((tenant, session), None)
         if conversation is None or conversation.position >= position:
             conversation = Conversation((tenant, session))
-        if conversation.position < position - 1:
-            for run_id, records in await self._store.history(
-                tenant, session, conversation.position, position
-            ):
-                conversation.add_run(replay(run_id, records))
+        await self._extend(conversation, tenant, session, position)
         return conversation
+
+    async def go_back(self, conversation: Conversation, tenant: str, origin: Origin) -> None:
+        """Give a branch the history that its origin had."""
+        earlier = Conversation()
+        if origin.context:
+            await self._extend(earlier, tenant, *origin.context)
+        conversation.go_back(earlier)
+
+    async def _extend(self, conversation: Conversation, tenant: str, session: str, position: int) -> None:
+        if conversation.position >= position - 1:
+            return
+        history = await self._store.history(tenant, session, conversation.position, position)
+        states = [await restore(self._store, tenant, run_id, records) for run_id, records in history]
+        last_branch = next((state for state in reversed(states) if state.start.origin), None)
+        for state in states:
+            if state is last_branch and state.start.origin:
+                await self.go_back(conversation, tenant, state.start.origin)
+            conversation.add_run(state)
 
     def keep(self, state: RunState, conversation: Conversation) -> None:
         """Only once all that the run has added is durable."""
@@ -127,7 +162,7 @@ class Sessions:
 
     async def inheritance(self, conversation: Conversation) -> SessionJoined:
         if not (conversation.has_doubts and conversation.owner):
-            return SessionJoined(conversation.untrusted)
+            return SessionJoined(conversation.untrusted, written=conversation.written)
         tenant, session = conversation.owner
         doubts = await self._store.session_doubts(tenant, session)
         doubted = tuple(sorted({item.tool for item in doubts if item.verdict is None}))
@@ -145,7 +180,7 @@ class Sessions:
             happened = endings.get((item.run_id, item.step), item.verdict) in ("done", "invalid", "happened")
             if (key := f"{item.id}:{happened}") not in conversation.noted:
                 notes[key] = _note(item, happened)
-        return SessionJoined(conversation.untrusted, doubted, notes)
+        return SessionJoined(conversation.untrusted, doubted, notes, conversation.written)
 
 
 def _note(item: Item, happened: bool) -> str:

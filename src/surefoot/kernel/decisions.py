@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import traceback
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,13 @@ from msgspec import UNSET
 
 from surefoot.core import codec
 from surefoot.core import events as ev
-from surefoot.core.commands import AskModel, CallTool, Fail, Finish, Refuse, Say
+from surefoot.core.commands import AskModel, Block, CallTool, Fail, Finish, Load, Refuse, Say, Withdraw
 from surefoot.core.errors import Failure, InvalidValue, StoreError, SurefootError
 from surefoot.core.messages import ANSWER_TOOL, Message
-from surefoot.core.state import RunState
-from surefoot.kernel import admission, asking, budgets, stopping
+from surefoot.core.state import Call, RunState
+from surefoot.kernel import admission, asking, attempts, budgets, results, stopping, undoing
+from surefoot.kernel.definition import effect_of
+from surefoot.kernel.items import new_item
 from surefoot.kernel.output import OutputType
 
 if TYPE_CHECKING:
@@ -28,12 +31,20 @@ STALLED = Failure("strategy_stalled", "The strategy makes no progress, and no ca
 def decide(driver: Driver) -> Callable[[], Awaitable[None]] | None:
     """Ask the strategy, and journal what it decides. Returns the model turn to take, if it asks for one."""
     turn = None
+    if driver.state.undoing:
+        undoing.advance(driver, driver.state.undoing)
+        return None
+    if driver.state.undone:
+        driver.stop("failed", driver.state.undone)
+        return None
     try:
-        for command in driver.definition.strategy.decide(driver.state):
+        for command in driver.strategy().decide(driver.state):
             if turn and not isinstance(command, CallTool):
                 raise _misuse(f"{command!r} follows AskModel, which only CallTool may")
             if type(command) is AskModel:
                 turn = _ask(driver, command)
+            elif type(command) is Load:
+                turn = partial(_load, driver, command)
             else:
                 _carry_out(driver, command)
             if driver.closed or driver.state.stop:
@@ -55,10 +66,10 @@ def _carry_out(driver: Driver, command: object) -> None:
                 _check_new(command)
             elif known.status != "proposed":
                 raise _misuse(f"step {command.step!r} was already decided")
-            if state.budget.tool_calls is None or not budgets.is_spent(state, "tool_calls"):
+            if not budgets.binds(state, "tool_calls") or budgets.free(state, "tool_calls") > 0:
                 driver.record(*admission.admit(driver, command))
             elif not state.open_steps:
-                driver.stop("failed", budgets.spent(state, "tool_calls"))
+                driver.stop(*budgets.spent(state, "tool_calls"))
         case Finish():
             _finish(driver, command.output)
         case Refuse():
@@ -68,10 +79,32 @@ def _carry_out(driver: Driver, command: object) -> None:
         case Say():
             _close_reply(driver, command)
             driver.record(ev.MessageAdded(Message("user", codec.as_text(command.text))))
+        case Withdraw():
+            _withdraw(driver, state.calls[command.step])
+        case Block():
+            driver.close_replay()  # so that it is tried afresh
+            driver.record(new_item("blocked", command.detail))
         case Fail():
-            driver.stop("failed", Failure("strategy_failed", str(command.message), str(command.hint)))
+            trace = "".join(traceback.format_exception(command.cause)) if command.cause else ""
+            failure = Failure("strategy_failed", str(command.message), str(command.hint), trace)
+            driver.stop("failed", failure, command.cause)
         case _:
             raise _misuse(f"{command!r} is not a command")
+
+
+def _withdraw(driver: Driver, call: Call) -> None:
+    sent = call.in_flight or call.unknown or call.step in driver.attempts
+    if call.status != "open" or call.awaits_child or (sent and effect_of(call, driver.tool(call)) != "read"):
+        return
+    attempts.let_go(driver, call.step)
+    closed = [ev.ItemClosed(call.item, "withdrawn")] if call.item else []
+    driver.record(*closed, admission.refusal(call.step, "withdrawn", "The call was no longer wanted."))
+
+
+async def _load(driver: Driver, command: Load) -> None:
+    await driver.journal.commit()  # the blob may still be on its way to the store
+    state = driver.state
+    command.into(await results.whole(driver.journal.store, state.start.caller, state.calls[command.step]))
 
 
 def _check_new(command: CallTool) -> None:
@@ -104,8 +137,11 @@ def _unrun(state: RunState, *, but: str = "") -> list[ev.Fact]:
 
 def _ask(driver: Driver, command: AskModel) -> Callable[[], Awaitable[None]] | None:
     _close_reply(driver, command)
-    if measure := budgets.spent_for_a_turn(driver.state):
-        driver.stop("failed", budgets.spent(driver.state, measure))
+    if not (driver.definition.models or driver.state.start.model):
+        raise _misuse("the agent has no model to ask")
+    if measure := budgets.short_for_a_turn(driver.state):
+        if not any(call.awaits_child for call in driver.state.open):  # else one may leave some of its share
+            driver.stop(*budgets.spent(driver.state, measure))
         return None
     return partial(asking.take_turn, driver, None if command.tools is None else tuple(command.tools))
 

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from surefoot.core import codec
-from surefoot.core.commands import Strategy
+from surefoot.core.commands import Replayed, Strategy
 from surefoot.core.errors import ConfigError
+from surefoot.core.events import Write
 from surefoot.core.messages import ANSWER_TOOL, READ_TOOL, argument_aliases, legal_name
 from surefoot.core.policy import EFFECTS, Budget, Caller, Effect, Retry
 from surefoot.core.state import Call
 from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.output import OutputType
+from surefoot.models import resolve_model
 from surefoot.models.base import Model, ToolSpec
 from surefoot.models.schemas import adapt_schema
 from surefoot.store.base import Blob
 from surefoot.tools.builtin import AgentTool, read_result
 from surefoot.tools.tool import Tool
+from surefoot.tools.waits import any_wait
 
 REASON = "call_reason"
 """The argument in which a model states its reason, where one is demanded."""
@@ -38,6 +41,8 @@ class Definition:
     model_retry: Retry
     hooks: Sequence[Hooks]
     deps: Any = field(repr=False)
+    holding_reply: str = ""
+    undo_on_failure: bool = True
 
     def __post_init__(self) -> None:
         self.tools: dict[str, Tool] = {}
@@ -57,6 +62,11 @@ class Definition:
         self.children = [tool.agent for tool in self.own_tools if isinstance(tool, AgentTool)]
         stand_ins = [tool.fallback.tool for tool in self.own_tools if tool.fallback and tool.fallback.tool]
         self.healths = {tool.health for tool in (*self.own_tools, *stand_ins) if tool.health}
+        self.compensations = {
+            t.full_name: t.compensation.tool for t in (*stand_ins, *self.own_tools) if t.compensation
+        }
+        self.replayed = self.strategy if isinstance(self.strategy, Replayed) else None
+        self._stand_in_models: dict[str, Sequence[Model]] = {model.name: [model] for model in self.models}
         self.versions = [self]
         """Holds the latest definition of this agent, and is shared by all of them."""
         self.offer = functools.lru_cache(256)(self._offer)
@@ -66,6 +76,7 @@ class Definition:
         self.digest = self.blob.digest
         self.tools.setdefault(READ_TOOL, read_result)
         self.tools[_READER] = self.aliases[READ_TOOL] = read_result
+        self.tools[any_wait.name] = any_wait
 
     @property
     def latest(self) -> Definition:
@@ -78,7 +89,15 @@ class Definition:
 
     def find(self, name: str) -> Tool | None:
         """A tool by the alias that a model knows, or by its name."""
-        return self.aliases.get(name) or self.tools.get(name)
+        return self.aliases.get(name) or (None if name == any_wait.name else self.tools.get(name))
+
+    def models_for(self, name: str) -> Sequence[Model]:
+        """For a run that names its own."""
+        if not isinstance(name, str):
+            raise ConfigError("A run's model must be given by name.", hint="Or give an agent that has it.")
+        return self._stand_in_models.get(name) or self._stand_in_models.setdefault(
+            name, [resolve_model(name)]
+        )
 
     def key(self, tool: Tool) -> str:
         """The name under which a call to it is journalled."""
@@ -133,6 +152,28 @@ def contract_of(tool: Tool) -> dict[str, Any]:
         if tool.enforce_output
         else None,  # else it decides nothing, and may be huge
     }
+
+
+def tool_for(definitions: Mapping[str, Definition], definition: Definition, call: Call) -> Tool | None:
+    """The tool that is to carry a call out: the one that was asked for, or its stand-in."""
+    tool = asked_tool(definitions, definition, call)
+    if tool and call.fallback_used and call.fallback_used.stand_in == "tool":
+        tool = tool.fallback.tool if tool.fallback else None
+        return tool if tool and tool.full_name == (call.member or call.tool) else None
+    return tool
+
+
+def asked_tool(definitions: Mapping[str, Definition], definition: Definition, call: Call) -> Tool | None:
+    asked = call.asked or call
+    if call.undoes:
+        tool = compensation_for(definitions, call.undoes)
+        return tool if tool and tool.full_name == (asked.member or asked.tool) else None
+    return definition.members.get(asked.member) if asked.member else definition.tools.get(asked.tool)
+
+
+def compensation_for(definitions: Mapping[str, Definition], write: Write) -> Tool | None:
+    definition = definitions.get(write.agent)
+    return definition.latest.compensations.get(write.member or write.tool) if definition else None
 
 
 def effect_of(call: Call, tool: Tool | None) -> Effect:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,11 +12,11 @@ from msgspec import UNSET
 from surefoot import threads
 from surefoot.core import codec, faults
 from surefoot.core import events as ev
-from surefoot.core.errors import AlreadyDecided, Failure, InvalidValue, SurefootError
+from surefoot.core.errors import Failure, InvalidValue, SurefootError
 from surefoot.core.policy import Effect
 from surefoot.core.signals import Decision
 from surefoot.core.state import Call
-from surefoot.kernel import attempts, results, stragglers
+from surefoot.kernel import attempts, items, results, stragglers
 from surefoot.kernel.items import new_item
 from surefoot.tools.handler import Handler
 from surefoot.tools.result import value_of
@@ -96,14 +95,6 @@ def _leave_to_a_person(driver: Driver, call: Call, note: str = "") -> None:
         driver.record(item_for(call, note))
 
 
-async def _decide(driver: Driver, decision: Decision) -> None:
-    """Close a doubt that is already in the inbox as a person would, since one may be closing it too."""
-    store, lease = driver.journal.store, driver.journal.lease
-    with contextlib.suppress(AlreadyDecided):
-        await store.signal(lease.tenant, lease.run, decision)
-    driver.deliver(await store.deliveries(lease))
-
-
 async def _confirm(driver: Driver, call: Call, result: Any) -> None:
     if not call.item:
         return driver.record(results.ended(driver, call, result, "reconcile"))
@@ -111,7 +102,7 @@ async def _confirm(driver: Driver, call: Call, result: Any) -> None:
         value = codec.plain(value_of(result))
     except InvalidValue:
         value = UNSET
-    return await _decide(driver, Decision(call.item, "happened", value=value, source="reconcile"))
+    return await items.close(driver, Decision(call.item, "happened", value=value, source="reconcile"))
 
 
 async def _clear(driver: Driver, call: Call, tool: Tool) -> None:
@@ -120,7 +111,7 @@ async def _clear(driver: Driver, call: Call, tool: Tool) -> None:
     if not driver.owns(call.step):
         return
     if call.item:
-        await _decide(driver, Decision(call.item, "not_happened", source="reconcile"))
+        await items.close(driver, Decision(call.item, "not_happened", source="reconcile"))
         return
     facts: list[ev.Fact] = [ev.DoubtCleared(call.step, "reconcile")]
     if call.failures >= tool.retry.attempts:

@@ -20,13 +20,14 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.core import events as ev
 from surefoot.core import faults
+from surefoot.core.commands import Replay, Strategy
 from surefoot.core.errors import Failure
 from surefoot.core.state import Call
-from surefoot.kernel import attempts, budgets, decisions, pipeline, signals, stopping
+from surefoot.kernel import asking, attempts, budgets, decisions, pipeline, signals, stopping, waits
 from surefoot.kernel.alarm import Alarm
 from surefoot.kernel.asking import MODEL_JOB
 from surefoot.kernel.conversation import Conversation
-from surefoot.kernel.definition import Definition
+from surefoot.kernel.definition import Definition, asked_tool, tool_for
 from surefoot.kernel.hooks import Notifier
 from surefoot.kernel.journal import Journal
 from surefoot.kernel.watches import Rest
@@ -66,7 +67,11 @@ class Driver:
         self.unconfirmed: deque[tuple[int, str, Any]] = deque(maxlen=_MOST_UNCOMMITTED)
         """The seq, step and result of the last writes, in case their append fails."""
         self.alarm = Alarm(self._check_deadlines)
-        self.out_of_time_at = math.inf
+        self.out_of_time_at, self._time_measure = math.inf, ""
+        self.reply_due_at: float | None = None
+        """Set during a model turn: 0 once the reply is overdue, and infinite between attempts."""
+        self.streamed: list[str] = []
+        self.replay: Replay | None = None
         self.cause: BaseException | None = None
         """The exception that stopped the run or put a write in doubt, for a caller in this process."""
         self.error: Exception | None = None
@@ -110,7 +115,7 @@ class Driver:
         async def prepare() -> None:
             await preparation()
             self._opening = False
-            self.out_of_time_at = budgets.out_of_time_at(self.state, time.time())
+            self.out_of_time_at, self._time_measure = budgets.out_of_time(self.state, time.time())
             self.alarm.set(self.out_of_time_at)
 
         self._opening = True
@@ -124,14 +129,34 @@ class Driver:
     def tool(self, call: Call) -> Tool | None:
         if not self.has_agent:
             return None
-        if call.asked and call.fallback_used and call.fallback_used.stand_in == "tool":
-            asked = self.definition.tools.get(call.asked.tool)
-            stand_in = asked.fallback.tool if asked and asked.fallback else None
-            if stand_in and stand_in.name == call.tool:
-                return stand_in
-        return (
-            self.definition.members.get(call.member) if call.member else self.definition.tools.get(call.tool)
-        )
+        if call.asked or call.undoes or call.member:
+            return tool_for(self.scheduler.definitions, self.definition, call)
+        return self.definition.tools.get(call.tool)
+
+    def asked_tool(self, call: Call) -> Tool | None:
+        return asked_tool(self.scheduler.definitions, self.definition, call)
+
+    def strategy(self) -> Strategy:
+        """For a workflow, it is this run's own execution."""
+        if self.replay is None and self.definition.replayed:
+            self.replay = self.definition.replayed.open()
+        return self.replay or self.definition.strategy
+
+    def close_replay(self) -> None:
+        replay, self.replay = self.replay, None
+        if replay:
+            replay.close()
+
+    def reset_tokens(self) -> None:
+        self.streamed.clear()
+        self.scheduler.watches.reset_tokens(self.journal.lease.tenant, self.state)
+
+    def drop_turn(self) -> None:
+        """Give up a model turn that is under way, so that the strategy is asked again."""
+        if self.reply_due_at is not None:
+            self.reply_due_at = None
+            self.abandon(MODEL_JOB)
+            self.reset_tokens()
 
     def note_definition(self) -> None:
         if self.state.definition != self.definition.digest:
@@ -235,11 +260,11 @@ class Driver:
                 self.note_definition()
             if MODEL_JOB not in self.jobs and (turn := self._decide()):
                 jobs.append((MODEL_JOB, turn))
-            if state.open_steps:
+            if state.open_steps and not (self.closed or (state.items and state.blocked)):
                 jobs += [(call.step, partial(pipeline.move, self, call)) for call in pipeline.movable(self)]
         if state.stop:
             stopping.wind_down(self)
-            return ()
+            return () if state.stop else self._advance()  # it may have begun to undo its writes
         if not (jobs or self.jobs or self.closed):
             self.park(ready=not can_work)
         return jobs
@@ -249,7 +274,7 @@ class Driver:
         for _ in range(_MOST_IDLE_DECISIONS):
             seq, planned = state.seq, len(state.open_steps)
             turn = decisions.decide(self)
-            if turn or state.stop or self.closed or len(state.open_steps) > planned:
+            if turn or state.stop or self.closed or len(state.open_steps) > planned or state.blocked:
                 return turn
             if state.seq == seq:
                 break
@@ -260,10 +285,11 @@ class Driver:
     def _check_deadlines(self) -> None:
         now = time.time()
         if now >= self.out_of_time_at:
-            self.guarded(lambda: self.stop("timed_out", budgets.spent(self.state, "seconds")))
+            self.guarded(lambda: self.stop(*budgets.spent(self.state, self._time_measure)))
         else:
             self.alarm.set(self.out_of_time_at)
         self.guarded(lambda: attempts.time_out(self, now))
+        asking.time_out(self, now)
         self.kick()
 
     def park(self, *, ready: bool = False) -> None:
@@ -271,8 +297,10 @@ class Driver:
         if state.end:
             return self.release(Release(None))
         children = () if ready else tuple(call.child for call in state.open if call.awaits_child)
-        waiting = ev.RunWaiting(tuple(state.items), children)
-        return self.release(Release(None if ready else "waiting", ready, children), waiting)
+        awaited, until = ((), None) if ready or state.blocked or state.stop else waits.outlook(self)
+        asleep = until is not None and not (state.items or awaited)
+        release = Release(None if ready else "waiting", ready, children, None, until, asleep)
+        return self.release(release, ev.RunWaiting(tuple(state.items), children, awaited, until))
 
     def release(self, release: Release, *facts: ev.Fact) -> None:
         self.closed = True
@@ -287,11 +315,12 @@ class Driver:
         faults.reach("run.released")
         self.scheduler.forget(self)
         self.scheduler.sessions.keep(self.state, self.conversation)
-        self.scheduler.parked.keep(self.journal, self.conversation)
+        self.replay = self.scheduler.parked.keep(self.journal, self.conversation, self.replay)
         return self._finish()
 
     def _finish(self) -> None:
         self.alarm.close()
+        self.close_replay()
         self.journal.observer = None
         if not self.done.done():
             hooks = self._notifier.task if self._notifier else None

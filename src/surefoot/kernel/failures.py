@@ -7,6 +7,8 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from surefoot.core import events as ev
 from surefoot.core.errors import Failure, Fatal, NotSent, Rejected, Unknown
 from surefoot.core.state import Call
@@ -29,7 +31,7 @@ def raised(driver: Driver, call: Call, tool: Tool, error: BaseException) -> None
     if isinstance(error, Fatal):
         failure = Failure.of(error, hint="Fix the cause, then resume the run.")
         driver.record(ev.AttemptFailed(call.step, "not_sent", failure, time.time(), counted=False))
-        driver.stop("failed", failure, error)
+        driver.stop("failed", replace(failure, code=Fatal.code), error)
     else:
         outcome: ev.Outcome = (
             "rejected"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from surefoot.core import events as ev
 from surefoot.core.errors import Failure, SurefootError
@@ -19,15 +20,17 @@ if TYPE_CHECKING:
 async def stand_in(driver: Driver, call: Call) -> None:
     """Take the next of the fallbacks of the tool that was asked for. A stand-in's own are not followed."""
     assert call.error
-    asked, cause = call.asked or call, call.error
-    tool = driver.definition.tools.get(asked.tool)
+    cause = call.error
+    tool = driver.asked_tool(call)
     untrusted = any(tried and tried.untrusted for tried in (tool, driver.tool(call)))  # errors quote them
     if call.asked:
         cause = _also(call.asked.error, call.tool, cause.message)
     if tool and (fallback := tool.fallback):
         if fallback.tool and not call.asked:
             try:
-                planned = admission.plan_stand_in(driver, call, fallback.tool, untrusted)
+                planned = admission.plan(
+                    driver, replace(call, tool=fallback.tool.name), fallback.tool, untrusted
+                )
             except SurefootError as refusal:
                 cause = _also(cause, fallback.tool.name, refusal.message)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,15 +11,19 @@ from msgspec import UNSET
 from surefoot.core import codec
 from surefoot.core.errors import Conflict, InvalidValue
 from surefoot.core.events import ItemKind, Verdict
-from surefoot.core.policy import DEFAULT_TENANT
+from surefoot.core.policy import DEFAULT_TENANT, may_approve
 from surefoot.core.signals import Decision
+from surefoot.kernel.approvals import checked_edit
 from surefoot.kernel.scheduler import Scheduler
 from surefoot.store.base import Item
+from surefoot.tools.contract import Contract
 
 _VERDICTS: dict[ItemKind, tuple[tuple[Verdict, ...], str]] = {
     "approval": (("approved", "rejected"), "Approve or reject it."),
     "blocked": (("approved", "rejected"), "Approve it to try again, or reject it."),
     "question": (("answered", "rejected"), "Answer or reject it."),
+    "escalation": (("answered", "rejected"), "Answer or reject it."),
+    "breakpoint": (("answered", "rejected"), "Answer it, or resume its run by its name; or reject it."),
     "doubt": (("happened", "not_happened"), "Find out whether the write happened, then resolve it."),
 }
 
@@ -36,8 +41,16 @@ class Inbox:
     async def get(self, id: str, *, tenant: str = DEFAULT_TENANT) -> Item:
         return await self._scheduler().store.item(tenant, codec.valid_text(str(id)))
 
-    async def approve(self, id: str, *, by: str | None = None, tenant: str = DEFAULT_TENANT) -> None:
-        await self._decide(tenant, id, "approved", by)
+    async def approve(
+        self,
+        id: str,
+        *,
+        arguments: dict[str, Any] | None = None,
+        by: str | None = None,
+        tenant: str = DEFAULT_TENANT,
+    ) -> None:
+        """`arguments` take the place of the call's own, and are checked as those were."""
+        await self._decide(tenant, id, "approved", by, UNSET if arguments is None else arguments)
 
     async def reject(
         self, id: str, reason: str = "", *, by: str | None = None, tenant: str = DEFAULT_TENANT
@@ -72,24 +85,37 @@ class Inbox:
     ) -> None:
         scheduler = self._scheduler()
         item = await self.get(id, tenant=tenant)
+        item.check_open(time.time())  # for a clear error; it is the store that lets only one decision through
         verdicts, advice = _VERDICTS[item.kind]
-        if verdict not in verdicts and not item.verdict:  # the store refuses a second decision
+        if verdict not in verdicts:
             raise Conflict(f"Inbox item {id!r} is of kind {item.kind}.", hint=advice, code="wrong_decision")
+        if verdict == "approved" and not may_approve(item.decider, by, item.user):
+            who = f"the user {item.user!r}" if item.decider == "user" else "someone other than the run's user"
+            raise Conflict(
+                f"Only {who} may approve this.", hint="Say who decides, with `by`.", code="not_permitted"
+            )
         if value is not UNSET:
             value = codec.plain(value, scheduler.limits.nesting)
-        if verdict == "happened" and value is not UNSET:
-            _check_result(scheduler, item, value)
+            _check_value(scheduler, item, verdict, value)
         await scheduler.signal(
             tenant, item.run_id, Decision(item.id, verdict, by and codec.valid_text(str(by)), value)
         )
 
 
-def _check_result(scheduler: Scheduler, item: Item, result: Any) -> None:
+def _check_value(scheduler: Scheduler, item: Item, verdict: Verdict, value: Any) -> None:
     definition = scheduler.definitions.get(item.agent)
     tool = definition.latest.tools.get(item.tool) if definition else None
-    try:
-        if tool and tool.output and tool.enforce_output:
-            tool.output.check(result)
-    except InvalidValue as error:
-        message = f"That result breaks the output contract of {item.tool}: {error.message}."
-        raise InvalidValue(message, hint="Correct it, or leave it out.") from None
+    if verdict == "approved" and item.kind != "approval":
+        raise Conflict(
+            "Only an approval has arguments to edit.", hint="Leave them out.", code="wrong_decision"
+        )
+    if tool and verdict == "approved":
+        checked_edit(tool, value)
+    elif tool and verdict == "happened":
+        tool.check_result(value)
+    elif verdict == "answered" and item.schema is not None:
+        try:
+            Contract(item.schema).check(value)
+        except InvalidValue as error:
+            hint = f"Give one that fits {codec.as_text(item.schema)}."
+            raise InvalidValue(f"That answer does not fit: {error.message}.", hint=hint) from None

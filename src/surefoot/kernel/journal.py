@@ -50,7 +50,9 @@ def _unreadable(run_id: str, seq: int, error: Exception) -> StoreError:
     return corrupt(f"Event {seq} of run {run_id!r} cannot be read: {error}.")
 
 
-def replay(run_id: str, records: Iterable[Record], state: RunState | None = None) -> RunState:
+def replay(
+    run_id: str, records: Iterable[Record], state: RunState | None = None, origin: RunState | None = None
+) -> RunState:
     seq = state.seq if state else 0
     for record in records:
         seq += 1
@@ -59,7 +61,7 @@ def replay(run_id: str, records: Iterable[Record], state: RunState | None = None
                 raise LookupError("it is missing")
             fact: Any = ev.decode_fact(record.kind, record.payload)
             if state is None:
-                state = fold.begin(run_id, fact, record.at)
+                state = fold.begin(run_id, fact, record.at, origin)
             else:
                 fold.apply(state, fact, record.at)
         except (ValueError, LookupError, AttributeError) as error:
@@ -69,13 +71,25 @@ def replay(run_id: str, records: Iterable[Record], state: RunState | None = None
     return state
 
 
+async def restore(store: Store, tenant: str, run_id: str, records: Sequence[Record]) -> RunState:
+    """The state that a run's first events lead to. A branch needs its origin's for that."""
+    origin = None
+    if (
+        records
+        and b'"origin":' in (records[0].payload or b"")
+        and (at := to_event(run_id, records[0]).data.origin)
+    ):
+        origin = await restore(store, tenant, at.run, await store.records(tenant, at.run, 0, at.seq))
+    return replay(run_id, records, origin=origin)
+
+
 async def load(store: Store, tenant: str, run_id: str) -> tuple[RunState, int]:
     """A run's state, and the event at which its snapshot was taken."""
     stored = await store.load(tenant, run_id)
     if stored.snapshot is None:
-        return replay(run_id, stored.records), 0
+        return await restore(store, tenant, run_id, stored.records), 0
     if not stored.snapshot.startswith(_SNAPSHOT_HEADER):  # of a state with another shape
-        return replay(run_id, await store.records(tenant, run_id)), 0
+        return await restore(store, tenant, run_id, await store.records(tenant, run_id)), 0
     state = _decode_snapshot(stored.snapshot[len(_SNAPSHOT_HEADER) :])
     taken_at = state.seq
     return replay(run_id, stored.records, state), taken_at
@@ -144,7 +158,7 @@ class Journal:
                 self.stage(opened=self._item(fact, at))
             elif type(fact) is ev.ItemClosed:
                 self.stage(closed=(fact.item, fact.verdict))
-            if type(fact) in _MOVE_KEYS:
+            if state.keyed and type(fact) in _MOVE_KEYS:
                 self._move_keys(fact)
         while self._staged:
             setattr(change, *self._staged.popitem())
@@ -157,12 +171,14 @@ class Journal:
         for call in self.state.open if type(fact) is ev.RunEnded else [self.state.calls.get(fact.step)]:
             if not (call and call.business_keys) or (type(fact) is not ev.KeysClaimed and call.unknown):
                 continue
-            happened = call.status in ("done", "invalid") and call.source not in ("key", "fallback")
-            if happened or type(fact) in (ev.KeysClaimed, ev.LateResult):
+            run_id = self.state.run_id
+            if call.undoes and call.happened:  # what was undone may be done again
+                self.stage(keys=(call.undoes.run, call.undoes.step, None))
+            if call.happened or type(fact) in (ev.KeysClaimed, ev.LateResult):
                 for tool, key in call.business_keys.items():
-                    self.stage(keys=(call.step, key_address(tool, key)))
+                    self.stage(keys=(run_id, call.step, key_address(tool, key)))
             elif not call.in_flight:
-                self.stage(keys=(call.step, None))
+                self.stage(keys=(run_id, call.step, None))
 
     def _item(self, fact: ev.ItemOpened, at: float) -> Item:
         state, start = self.state, self.state.start
@@ -180,4 +196,8 @@ class Journal:
             session=start.session,
             root=state.root,
             opened_at=at,
+            name=fact.name,
+            schema=fact.schema,
+            decider=fact.decider,
+            expires_at=fact.expires_at,
         )

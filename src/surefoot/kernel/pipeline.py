@@ -11,9 +11,21 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from surefoot.core import codec, faults
-from surefoot.core.errors import InvalidValue
+from surefoot.core.signals import Decision
 from surefoot.core.state import Call
-from surefoot.kernel import attempts, children, doubts, fallbacks, results
+from surefoot.kernel import (
+    approvals,
+    attempts,
+    children,
+    deploys,
+    doubts,
+    fallbacks,
+    items,
+    results,
+    stopping,
+    undoing,
+    waits,
+)
 from surefoot.kernel.definition import contract_of, effect_of
 from surefoot.kernel.items import new_item
 from surefoot.tools.tool import Tool
@@ -29,36 +41,49 @@ def movable(driver: Driver) -> Iterator[Call]:
     for step in state.open_steps:
         call = state.calls[step]
         tool = driver.tool(call)
-        writes = effect_of(call, tool) != "read"
+        writes, kind = effect_of(call, tool) != "read", tool.kind if tool else ""
         held = behind and writes and call.ordered
-        behind = behind or writes
-        if step in driver.jobs or call.awaits_child or (call.item and step not in driver.second_looks):
+        behind = behind or writes or kind == "wait"
+        if step in driver.jobs or call.awaits_child or (kind == "undo" and state.undoing):
             continue
+        if (call.item or kind == "wait") and step not in driver.second_looks:
+            if (due_at := waits.due_at(driver, call)) <= time.time():
+                yield call
+            else:
+                driver.alarm.set(due_at)
+        elif call.starved and any(sibling.awaits_child for sibling in state.open):
+            continue  # they may leave some of their shares
         # A call that is held back still asks for its approval now, so that a person sees them all at once.
-        if not held or (tool and _needs_approval(call, tool)):
+        elif not held or (tool and approvals.is_needed(call, tool)):
             yield call
 
 
 async def move(driver: Driver, call: Call) -> None:
     faults.reach("call.planned")
-    tool = driver.tool(call)
+    state, tool = driver.state, driver.tool(call)
     effect = effect_of(call, tool)
-    misfit = _misfit(call, tool) if tool and call.definition != driver.definition.digest else ""
+    misfit = deploys.misfit(call, tool) if tool is None or call.definition != driver.definition.digest else ""
+    if call.item and state.items[call.item].kind != "doubt":
+        return await items.close(driver, Decision(call.item, "expired"))
     if call.unknown and effect != "read":
         # A person who is asked about it must know that it may have happened already.
-        held_up = tool is None or misfit or _needs_approval(call, tool)
+        held_up = tool is None or misfit or approvals.is_needed(call, tool)
         if call.item or held_up or not doubts.may_retry(call, effect, time.time()):
             return await doubts.settle(driver, call, tool)
+    elif state.undoing and state.undoing.started.error and not call.undoes:
+        return driver.record(stopping.dropped(call))
     if call.given_up:
         await fallbacks.stand_in(driver, call)
     elif tool is None or misfit:
         driver.record(new_item("blocked", await _difference(driver, call, tool, misfit), call.step))
-    elif _needs_approval(call, tool):
-        driver.record(new_item("approval", call.approval or f"{tool.name} needs approval.", call.step))
+    elif approvals.is_needed(call, tool):
+        driver.record(approvals.item_for(call, tool))
     elif tool.kind == "agent":
         children.start(driver, call, tool)
-    elif tool.kind == "person":
-        driver.record(new_item("question", call.arguments["question"], call.step))
+    elif tool.kind == "wait":
+        waits.move(driver, call)
+    elif tool.kind == "undo":
+        driver.record(*() if state.undoing else [undoing.for_call(driver, call)])
     elif tool.kind == "blob":
         driver.record(await results.read_on(driver, call))
     elif call.retry_at and (wait := call.retry_at - time.time()) > 0:
@@ -68,27 +93,13 @@ async def move(driver: Driver, call: Call) -> None:
     return None
 
 
-def _needs_approval(call: Call, tool: Tool) -> bool:
-    return bool(call.approval or tool.approval) and not call.approved
-
-
-def _misfit(call: Call, tool: Tool) -> str:
-    try:
-        tool.input.check(call.arguments)
-        tool.input.convert(call.arguments)
-    except InvalidValue as error:
-        return error.message
-    return ""
-
-
 async def _difference(driver: Driver, call: Call, tool: Tool | None, misfit: str) -> str:
-    advice = "Restore the tool and resume the run, or reject this item to tell the model."
+    problem = f"{misfit} Restore the tool and resume the run, or reject this item to tell the model."
     if tool is None:
-        return f"The agent no longer has the tool {call.tool}. {advice}"
+        return problem
     recorded = await driver.journal.store.blob(driver.journal.lease.tenant, None, call.definition)
     before, after = (
         msgspec.json.format(codec.as_text(contract)).splitlines()
         for contract in (codec.decode(recorded)["tools"].get(call.tool), contract_of(tool))
     )
-    changes = "\n".join(difflib.unified_diff(before, after, "recorded", "current", lineterm=""))
-    return f"The call no longer fits {call.tool} ({misfit}). {advice}\n{changes}"
+    return "\n".join([problem, *difflib.unified_diff(before, after, "recorded", "current", lineterm="")])

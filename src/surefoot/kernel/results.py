@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from surefoot.core import codec
 from surefoot.core import events as ev
 from surefoot.core.errors import Failure, InvalidValue
-from surefoot.core.messages import READ_TOOL, Attachment
+from surefoot.core.messages import READ_TOOL
+from surefoot.core.policy import Caller
 from surefoot.core.state import Call
 from surefoot.files import File, split_input
 from surefoot.kernel.definition import effect_of
-from surefoot.store.base import Blob
+from surefoot.store.base import Blob, Store
 from surefoot.tools.lookup import Lookup
 from surefoot.tools.result import ToolResult
 from surefoot.tools.tool import Tool
@@ -23,6 +25,9 @@ from surefoot.tools.tool import Tool
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
+log = logging.getLogger("surefoot")
+
+_RICH = (ToolResult, File)
 _PREVIEW_CHARACTERS = 2000
 _PAGE_CHARACTERS = 8000
 
@@ -33,7 +38,7 @@ def ended(
     """The fact for a call that gave this value, wherever the value came from."""
     tool, limits = tool or driver.tool(call), driver.scheduler.limits
     files: Sequence[File] = ()
-    if isinstance(value, ToolResult | File):
+    if isinstance(value, _RICH):
         value, files = astuple(value if isinstance(value, ToolResult) else ToolResult.of(value))
     try:
         data = codec.encode(value)
@@ -44,20 +49,24 @@ def ended(
         mismatch = _mismatch(tool, value) if tool and tool.output else ""
     except InvalidValue as error:
         return unusable(call, tool, Failure.of(error), source)
-    user, digest = driver.state.start.caller.user, ""
-    attachments: tuple[Attachment, ...] = ()
-    blobs: list[Blob] = []
-    if files:
-        _, attachments, blobs = split_input(files, user)
-    if len(data) > limits.inline_result_bytes:
+    fact = ev.CallEnded(call.step, "done", value, source=source, mismatch=mismatch)
+    if tool and (tool.untrusted or tool.cost or tool.compensation or source != "tool"):
+        undo = undo_arguments(tool, call, value)
+        fact = replace(fact, untrusted=_is_untrusted(tool, source), cost=_cost(tool, source), undo=undo)
+    return _with_blobs(driver, fact, data, files) if files or size > limits.inline_result_bytes else fact
+
+
+def _with_blobs(driver: Driver, fact: ev.CallEnded, data: bytes, files: Sequence[File]) -> ev.CallEnded:
+    user = driver.state.start.caller.user
+    _, attachments, blobs = split_input(files, user)
+    if len(data) > driver.scheduler.limits.inline_result_bytes:
         blobs.append(Blob(user, digest := codec.digest(data), data))
-        value = _excerpt(codec.as_text(value), digest, 0, _PREVIEW_CHARACTERS)
+        fact = replace(
+            fact, result=_excerpt(codec.as_text(fact.result), digest, 0, _PREVIEW_CHARACTERS), blob=digest
+        )
     for blob in blobs:
         driver.journal.stage(blobs=blob)
-    untrusted, cost = _is_untrusted(tool, source), _cost(tool, source)
-    return ev.CallEnded(
-        call.step, "done", value, digest, None, source, untrusted, attachments, cost, mismatch
-    )
+    return replace(fact, files=attachments)
 
 
 def _mismatch(tool: Tool, value: Any) -> str:
@@ -77,6 +86,17 @@ def _is_untrusted(tool: Tool | None, source: ev.Source) -> bool:
     return tool is not None and tool.untrusted
 
 
+def undo_arguments(tool: Tool | None, call: Call, result: Any) -> dict[str, Any] | None:
+    """Worked out now and journalled, so that an undo needs neither the result nor today's code."""
+    if not (tool and tool.compensation):
+        return None
+    try:
+        return tool.compensation.arguments_for(call.arguments, result, call.key)
+    except Exception as error:
+        log.error("Step %s, a call to %s, will have no compensation: %s", call.step, tool.name, error)
+        return None
+
+
 def _cost(tool: Tool | None, source: ev.Source) -> float:
     return tool.cost if tool and source not in ("key", "fallback") else 0.0
 
@@ -94,7 +114,11 @@ async def recall(driver: Driver, earlier: Call | ev.CallEnded) -> ToolResult:
     caller = driver.state.start.caller
     read = partial(driver.journal.store.blob, caller.tenant, caller.user)
     files = [File(await read(f.blob) if f.blob else b"", f.media_type, f.name, f.url) for f in earlier.files]
-    return ToolResult(codec.decode(await read(earlier.blob)) if earlier.blob else earlier.result, files)
+    return ToolResult(await whole(driver.journal.store, caller, earlier), files)
+
+
+async def whole(store: Store, caller: Caller, call: Call | ev.CallEnded) -> Any:
+    return codec.decode(await store.blob(caller.tenant, caller.user, call.blob)) if call.blob else call.result
 
 
 def unusable(call: Call, tool: Tool | None, why: Failure, source: ev.Source) -> ev.CallEnded:
@@ -108,7 +132,10 @@ def unusable(call: Call, tool: Tool | None, why: Failure, source: ev.Source) -> 
     failure = Failure(
         why.code, f"It happened, but its result was invalid. {cause} Do not repeat the call.", hint
     )
-    return ev.CallEnded(call.step, "invalid", error=failure, source=source, cost=_cost(tool, source))
+    undo = undo_arguments(tool, call, None)
+    return ev.CallEnded(
+        call.step, "invalid", error=failure, source=source, cost=_cost(tool, source), undo=undo
+    )
 
 
 async def read_on(driver: Driver, call: Call) -> ev.CallEnded:

@@ -39,12 +39,20 @@ class Scheduler:
     """With `recover` it takes any run of its agents; without, only those in trees that it `follows`."""
 
     def __init__(
-        self, store: Store, definitions: dict[str, Definition], *, recover: bool, deps: Any, limits: Limits
+        self,
+        store: Store,
+        definitions: dict[str, Definition],
+        *,
+        recover: bool,
+        deps: Any,
+        limits: Limits,
+        drain: float,
     ) -> None:
         self.store = store
         self.definitions = definitions
         self.recover = recover
         self.deps = deps
+        self.drain = drain
         self.limits = limits
         self.gates = Gates.of(store)
         self.sessions = Sessions(store)
@@ -55,7 +63,7 @@ class Scheduler:
         """For each run that it has a lease on, what ends when it has let go."""
         self.roots: Counter[Key] = Counter()
         self.leaving = False
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._sweeping: asyncio.Task[None] | None = None
         self._sweep_again = False
@@ -66,12 +74,12 @@ class Scheduler:
         self._probes: set[asyncio.Task[None]] = set()
         # A claimed run must not inherit the context variables of whichever request prompted the sweep.
         self._context = contextvars.copy_context()
-        self._timer = self._loop.call_later(0 if recover else SWEEP_SECONDS, self.sweep)
+        self._timer = self.loop.call_later(0 if recover else SWEEP_SECONDS, self.sweep)
 
     def spawn(
         self, work: Coroutine[Any, Any, T], context: contextvars.Context | None = None
     ) -> asyncio.Task[T]:
-        task = self._loop.create_task(work, context=context)
+        task = self.loop.create_task(work, context=context)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
@@ -133,19 +141,19 @@ class Scheduler:
         self._timer.cancel()
         for probe in self._probes:
             probe.cancel()
-        deadline = self._loop.time() + grace
+        deadline = self.loop.time() + grace
         try:
             while self._leases or self._sweeping or self._admitting:
                 for driver in list(self.drivers.values()):
                     writing = any(driver.state.calls[step].in_flight for step in driver.attempts)
-                    if not writing or self._loop.time() >= deadline:
+                    if not writing or self.loop.time() >= deadline:
                         driver.hand_back()
                 # With no task left, the event loop is shutting down and has cancelled them.
-                if not self._tasks or self._loop.time() > deadline + _MOST_CLOSING_SECONDS:
+                if not self._tasks or self.loop.time() > deadline + _MOST_CLOSING_SECONDS:
                     break
                 await asyncio.sleep(0.001)
             if self._hooks:
-                await asyncio.wait(self._hooks, timeout=max(0, deadline - self._loop.time()))
+                await asyncio.wait(self._hooks, timeout=max(0, deadline - self.loop.time()))
         finally:
             closed = runtime_closed()
             for driver in list(self.drivers.values()):
@@ -154,11 +162,12 @@ class Scheduler:
                 if not done.done():
                     self.store.surrender(lease, 0)
                     done.set_result(closed)
+            self.parked.close()
             self.watches.notify_all()
 
     def _hold(self, lease: Lease) -> asyncio.Future[Rest | Exception]:
         key = (lease.tenant, lease.run)
-        done = self.held[key] = self._leases[lease] = self._loop.create_future()
+        done = self.held[key] = self._leases[lease] = self.loop.create_future()
 
         def let_go(_: object) -> None:
             del self._leases[lease]
@@ -202,7 +211,7 @@ class Scheduler:
         finally:
             self._sweeping = None
             if not self.leaving:
-                self._timer = self._loop.call_later(pause, self.sweep)
+                self._timer = self.loop.call_later(pause, self.sweep)
 
     async def _deliver(self) -> None:
         if not self.drivers:
@@ -228,13 +237,13 @@ class Scheduler:
         faults.reach("run.claimed")
         lease = claim.lease
         try:
-            journal, conversation = await self.parked.reopen(claim)
+            journal, conversation, replay = await self.parked.reopen(claim)
         except Exception as error:
             self.give_up(lease, error)
             done.set_result(error)
             return
         driver = self._driver(journal, done)
-        driver.conversation = conversation
+        driver.conversation, driver.replay = conversation, replay
 
         driver.open(lambda: takeover.take(driver, claim))
 

@@ -8,8 +8,8 @@ from msgspec import UNSET
 
 from surefoot.core import events as ev
 from surefoot.core.errors import Failure
-from surefoot.core.signals import ChildReport, Decision, Late, Resume, Signal, Stop
-from surefoot.kernel import attempts, budgets, children, results, stopping
+from surefoot.core.signals import ChildReport, Decision, Late, Outside, Resume, Signal, Steer, Stop
+from surefoot.kernel import approvals, attempts, budgets, children, results, stopping
 from surefoot.kernel.admission import refusal
 from surefoot.kernel.items import new_item
 from surefoot.tools.contract import shown
@@ -35,6 +35,14 @@ def _facts_for(driver: Driver, signal: Signal) -> list[ev.Fact]:
             return _late(driver, signal)
         case ChildReport():
             return children.receive(driver, signal)
+        case Outside(received):
+            return [] if received.id in state.signal_ids else [received]
+        case Steer(agent, steered):
+            # If it is not taken up here, the run that brought it is next in line.
+            if state.end or state.stop or state.undoing or agent != state.start.agent:
+                return []
+            driver.drop_turn()  # its reply might do what the user has just taken back
+            return [steered]
         case Stop():
             return (
                 [ev.RunStopping(signal.status, signal.error)]
@@ -47,11 +55,12 @@ def _facts_for(driver: Driver, signal: Signal) -> list[ev.Fact]:
             # Stopping puts doubts straight into the inbox. Now there is time to ask their hooks.
             driver.second_looks.update(item.step for item in state.items.values())
             allowance = driver.definition.budget if driver.has_agent else state.start.budget
-            return [ev.RunResumed(signal.budget or budgets.renewed(state, allowance))]
+            return [ev.RunResumed(signal.budget or budgets.renewed(state, allowance), signal.share)]
 
 
 def _decided(driver: Driver, decision: Decision) -> list[ev.Fact]:
     item = driver.state.items[decision.item]
+    call = driver.state.calls.get(item.step)
     if item.step:
         driver.abandon(item.step)  # its hook may be looking into the same doubt
     closed = ev.ItemClosed(item.item, decision.verdict, decision.by)
@@ -67,12 +76,28 @@ def _decided(driver: Driver, decision: Decision) -> list[ev.Fact]:
                 ]
             ended = Failure("cancelled", f"A person ended the run.{reason}")
             return [closed, *_facts_for(driver, Stop("cancelled", ended))]
+        case "expired":
+            missed = "Nobody approved this call in time, so it was not run."
+            return [
+                closed,
+                refusal(
+                    item.step, "expired", missed if item.kind == "approval" else "Nobody answered in time."
+                ),
+            ]
+        case "approved" if call and decision.value is not UNSET:
+            tool = driver.tool(call)
+            edit = approvals.edited(driver.state, call, tool, decision.value, decision.by)
+            if edit and isinstance(edit[0], ev.ItemOpened):  # what was approved cannot be sent
+                closed = ev.ItemClosed(item.item, "withdrawn", decision.by)
+            driver.converted.pop(call.step, None)
+            return [closed, *edit]
         case "not_happened":
             return [closed, ev.DoubtCleared(item.step, decision.source)]
-        case "happened" if decision.value is UNSET:
+        case "happened" if call and decision.value is UNSET:
             who = "A person" if decision.source == "person" else "The tool's reconcile hook"
             confirmed = f"{who} confirmed that this call took effect. Its result is not known."
-            return [closed, ev.CallEnded(item.step, "done", confirmed, source=decision.source)]
+            undo = results.undo_arguments(driver.tool(call), call, None)
+            return [closed, ev.CallEnded(item.step, "done", confirmed, source=decision.source, undo=undo)]
         case "happened" | "answered":
             return [
                 closed,

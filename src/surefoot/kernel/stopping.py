@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec import UNSET
 
 from surefoot.core import events as ev
+from surefoot.core import writes
 from surefoot.core.errors import Failure
 from surefoot.core.signals import Stop
-from surefoot.core.state import RunState
+from surefoot.core.state import Call, RunState
 from surefoot.kernel import attempts, children, doubts
 from surefoot.kernel.definition import effect_of
 from surefoot.store.base import Release
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
 _URGENCY = ("failed", "timed_out", "cancelled")
+_MEANT_TO_RESUME = ("budget_", "fatal", "price_unknown")
 
 
 def overrides(state: RunState, status: ev.Ending) -> bool:
@@ -28,7 +30,7 @@ def wind_down(driver: Driver) -> None:
     state = driver.state
     stop = state.stop
     assert stop
-    if stop.status != "failed":
+    if stop.status != "failed" or stop.error.code == "share_seconds":
         attempts.interrupt(driver, stop.error)
     elif driver.jobs:
         return  # a failure is in no hurry, and cutting a write short would only put it in doubt
@@ -41,10 +43,39 @@ def wind_down(driver: Driver) -> None:
     for item in list(state.items.values()):
         if item.kind != "doubt":
             driver.record(ev.ItemClosed(item.item, "withdrawn"))
+    if _must_undo(driver, stop.error) and stop.status == "failed":
+        # A doubt stays open, and is settled before anything is undone.
+        driver.record(
+            *(dropped(call) for call in state.open if not _in_doubt(driver, call)),
+            ev.UndoStarted(error=stop.error),
+        )
+        driver.second_looks.update(item.step for item in state.items.values())
+        return
     for call in state.open:
-        if call.unknown and not call.item and effect_of(call, driver.tool(call)) != "read":
+        if _in_doubt(driver, call) and not call.item:
             driver.record(doubts.item_for(call))
-    end(driver, ev.RunEnded(stop.status, error=stop.error))
+    end(driver, ev.RunEnded(stop.status, error=stop.error, partial="".join(driver.streamed)))
+
+
+def dropped(call: Call) -> ev.CallEnded:
+    return ev.CallEnded(
+        call.step, "refused", error=Failure("run_failed", "The run failed before this call ended.")
+    )
+
+
+def _in_doubt(driver: Driver, call: Call) -> bool:
+    return call.unknown and effect_of(call, driver.tool(call)) != "read"
+
+
+def _must_undo(driver: Driver, error: Failure) -> bool:
+    state = driver.state
+    if state.start.parent or state.undoing or state.undone or error.code.startswith(_MEANT_TO_RESUME):
+        return False
+    doubted = (driver.tool(call) for call in state.open if _in_doubt(driver, call))
+    undoable = any(w.undo is not None for w in writes.standing(state.writes)) or any(
+        t and t.compensation for t in doubted
+    )
+    return undoable and (not driver.has_agent or driver.definition.undo_on_failure)
 
 
 def end(driver: Driver, fact: ev.RunEnded, *before: ev.Fact) -> None:

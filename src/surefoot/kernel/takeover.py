@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from surefoot.core import events as ev
 from surefoot.core.errors import Failure
+from surefoot.kernel import stopping
 from surefoot.kernel.definition import effect_of
 from surefoot.kernel.items import new_item
 from surefoot.kernel.journal import to_record
@@ -55,6 +56,11 @@ async def prepare(driver: Driver, run: RunInfo) -> None:
         return
     if run.session and run.position:
         driver.conversation = await sessions.before(run.tenant, run.session, run.position)
-        if not state.joined:
-            driver.record(await sessions.inheritance(driver.conversation))
+    if state.start.origin:
+        await sessions.go_back(driver.conversation, run.tenant, state.start.origin)
+    if run.run_id in driver.conversation.answered:
+        stopping.end(driver, ev.RunEnded("completed", driver.conversation.answered.pop(run.run_id)))
+        return
+    if not state.joined:
+        driver.record(await sessions.inheritance(driver.conversation))
     driver.note_definition()

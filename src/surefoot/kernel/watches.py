@@ -41,6 +41,8 @@ class Rest(Struct, frozen=True):
     output: Any
     error: Failure | None
     usage: Usage
+    partial: str
+    signals: tuple[str, ...]
     cause: BaseException | None = None
     ahead: RunInfo | None = None
     hooks: asyncio.Task[None] | None = None
@@ -49,8 +51,24 @@ class Rest(Struct, frozen=True):
     @classmethod
     def of(cls, state: RunState, **more: Any) -> Rest:
         error = state.end.error if state.end else None
-        outcome = (state.status, state.output, error, state.usage)
+        outcome = (
+            state.status,
+            state.output,
+            error,
+            state.usage,
+            _partial(state),
+            () if state.end else state.awaited,
+        )
         return cls(state.run_id, state.root, state.start, state.seq, *outcome, **more)
+
+
+def _partial(state: RunState) -> str:
+    if state.end is None or state.end.status == "completed":
+        return ""
+    said = (
+        message.text for message in reversed(state.messages) if message.role == "assistant" and message.text
+    )
+    return state.end.partial or next(said, "")
 
 
 class Watch:

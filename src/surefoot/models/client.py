@@ -14,7 +14,7 @@ from surefoot.core.errors import ConfigError, InvalidValue
 from surefoot.core.messages import Usage
 from surefoot.models.base import ModelError, ModelReply, ModelRequest
 from surefoot.models.endpoint import Endpoint, Service, split_url
-from surefoot.models.prices import Price
+from surefoot.models.prices import Price, load_prices
 from surefoot.models.reading import Reader
 from surefoot.models.troubles import ProviderError, classify
 from surefoot.net.hiding import redact
@@ -104,6 +104,8 @@ class HttpClient(Client):
         return f"{self.service.provider}:{self.model}"
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        if self.price is None:
+            load_prices()
         try:
             endpoint = Endpoint(self.service, self.base_url, self.api_key, self.api_key_env)
         except ModelError as error:

@@ -13,8 +13,10 @@ from typing import Any, Literal, Protocol, Self, get_args
 
 from msgspec import Struct
 
+from surefoot.core.errors import AlreadyDecided
 from surefoot.core.events import Ending, ItemKind, Verdict
-from surefoot.core.signals import Signal
+from surefoot.core.policy import Decider, IfBusy
+from surefoot.core.signals import Signal, Steer
 from surefoot.core.state import Status
 
 RunStatus = Literal["queued"] | Status
@@ -61,6 +63,10 @@ class NewRun(Struct, frozen=True):
     input_digest: str
     first: Record
     blobs: Sequence[Blob] = ()
+    family: str | None = None
+    """For a fork, a rewind or an undo: the first run of those that it descends from."""
+    if_busy: IfBusy | Steer = "queue"
+    """What to do if its session has unfinished runs. Unless it is refused, it is queued behind them."""
 
 
 class RunInfo(Struct, frozen=True):
@@ -78,6 +84,7 @@ class RunInfo(Struct, frozen=True):
     seq: int
     """The last event when it was last released."""
     created_at: float
+    family: str | None
 
 
 class Admission(Struct, frozen=True):
@@ -101,8 +108,21 @@ class Item(Struct, frozen=True):
     session: str | None
     root: str
     opened_at: float
+    name: str = ""
+    """Of a breakpoint."""
+    schema: dict[str, Any] | None = None
+    """Of the answer."""
+    decider: Decider = "anyone"
+    expires_at: float | None = None
     verdict: Verdict | None = None
     decided_by: str | None = None
+
+    def check_open(self, now: float) -> None:
+        if self.verdict == "expired" or (not self.verdict and self.expires_at and self.expires_at <= now):
+            raise AlreadyDecided(f"Inbox item {self.id!r} has expired.", code="expired")
+        if self.verdict:
+            by = f" by {self.decided_by}" if self.decided_by else ""
+            raise AlreadyDecided(f"Inbox item {self.id!r} is already closed as {self.verdict}{by}.")
 
 
 class CallInfo(Struct, frozen=True):
@@ -131,6 +151,10 @@ class Release(Struct, frozen=True):
     children: Sequence[str] = ()
     """The runs that it waits for."""
     snapshot: bytes | None = None
+    due_at: float | None = None
+    """When it must be woken, if nothing wakes it before."""
+    asleep: bool = False
+    """It waits for that time alone, and for nobody outside."""
 
 
 class Append(Struct, gc=False):
@@ -149,8 +173,8 @@ class Append(Struct, gc=False):
     signals: Sequence[tuple[str, Signal]] = ()
     """For other runs of the tenant."""
     consumed: Sequence[int] = ()
-    keys: Sequence[tuple[str, str | None]] = ()
-    """In order: a step and a business key's address to take if it is free, or None to free the step's."""
+    keys: Sequence[tuple[str, str, str | None]] = ()
+    """In order: a run, a step, and a business key's address to take if free, or None to free the step's."""
     last_good: Sequence[tuple[str, int]] = ()
     """An address, and the event that holds the latest result for it."""
     release: Release | None = None
@@ -192,11 +216,17 @@ class Stored(Struct, frozen=True):
 class Standing(Struct, frozen=True):
     run: RunInfo
     at_rest: bool
-    """Nothing more will happen to it until a person acts."""
+    """It has ended, or waits for a person or an outside signal."""
     ahead: RunInfo | None = None
     """For a queued run, the one whose turn it is."""
     unowned: bool = False
     """There is work to do, in it or in the run ahead, and no worker is at any of it."""
+
+
+class Pruned(Struct, frozen=True):
+    runs: Sequence[tuple[str, str]]
+    last: tuple[str, str] | None
+    """The tenant and run to go on after, if there may be more."""
 
 
 class Store(Protocol):
@@ -210,7 +240,10 @@ class Store(Protocol):
     async def __aexit__(self, *details: object) -> None: ...
 
     async def create(self, run: NewRun) -> Admission:
-        """Add a run, or return the one that has its id. Another user's session raises `Conflict`."""
+        """Add a run, or return the one that has its id.
+
+        Another user's session, a busy one that it may not join, and a pruned run's id raise `Conflict`.
+        """
 
     def append(self, change: Append) -> None:
         """Hand a change to the writer. Raises if an earlier one under this lease is known to have failed."""
@@ -227,8 +260,9 @@ class Store(Protocol):
     async def signal(self, tenant: str, run: str, signal: Signal) -> None:
         """Store a signal and wake its run.
 
-        A `Decision` closes its item, or raises `AlreadyDecided`. A `Resume` reopens a failed or timed-out
-        run, or raises `Conflict` if its session has gone on without it; for any other run it is dropped.
+        A `Decision` closes its item, or raises `AlreadyDecided` if that is closed or past its time.
+        A `Resume` reopens a failed or timed-out run, or raises `Conflict` if its session has gone on without
+        it; for any other run it is dropped. An `Outside` signal raises `Conflict` for a run that is over.
         """
 
     async def deliveries(self, of: Lease | None = None) -> Sequence[Delivery]:
@@ -260,6 +294,23 @@ class Store(Protocol):
     ) -> Sequence[RunInfo]:
         """Newest first."""
 
+    async def family(self, tenant: str, first: str) -> Sequence[RunInfo]:
+        """A run and all that descend from it, oldest first."""
+
+    async def unfinished(self, after: tuple[str, str], limit: int) -> Sequence[RunInfo]:
+        """Of every tenant, in the order of tenant and id."""
+
+    async def name_snapshot(self, tenant: str, run: str, name: str, seq: int) -> None:
+        """Raises `Conflict` if the run has that name for another event."""
+
+    async def named_snapshots(self, tenant: str, run: str) -> dict[str, int]: ...
+
+    async def fired(self, tenant: str, schedule: str, at: float, *, advance: bool) -> float:
+        """The time up to which a schedule has fired. `at` sets it where it has none, or with `advance`."""
+
+    async def prune(self, before: float, after: tuple[str, str], *, dry_run: bool) -> Pruned:
+        """Delete some of the runs that ended before that time, and that nothing else needs."""
+
     async def calls(self, tenant: str, run: str) -> Sequence[CallInfo]: ...
 
     async def key_holder(self, tenant: str, address: str) -> KeyHolder | None: ...
@@ -269,7 +320,7 @@ class Store(Protocol):
     async def item(self, tenant: str, item: str) -> Item: ...
 
     async def items(self, tenant: str, root: str | None = None) -> Sequence[Item]:
-        """The open items, oldest first."""
+        """The open items that have not expired, oldest first."""
 
     async def session_doubts(self, tenant: str, session: str) -> Sequence[Item]:
         """The doubts, open or settled, of a session's runs that did not complete."""

@@ -45,6 +45,9 @@ class Chain:
         digest = salt if record.payload is None else payload_digest(salt + record.payload).digest()
         return self.sign(b"".join((head, _place(record.seq, record.at), digest, record.kind.encode())))
 
+    def sign_head(self, tenant: str, run: str, seq: int, link: bytes, pruned_at: float) -> bytes:
+        return self.sign(b"pruned" + self.origin(tenant, run) + _place(seq, pruned_at) + link)
+
     def verify(
         self, tenant: str, run: str, rows: Iterable[tuple[Record, bytes, bytes]], last: int
     ) -> str | None:

@@ -1,6 +1,17 @@
 """Strategies decide what a run does next. They are pure, and import `core` only."""
 
-from surefoot.core.commands import AskModel, CallTool, Command, Fail, Finish, Refuse, Say, Strategy
+from surefoot.core.commands import (
+    AskModel,
+    CallTool,
+    Command,
+    Fail,
+    Finish,
+    Refuse,
+    Say,
+    Strategy,
+    Wait,
+    Withdraw,
+)
 from surefoot.core.state import Call, RunState
 from surefoot.strategies.react import ReAct
 
@@ -16,4 +27,6 @@ __all__ = [
     "RunState",
     "Say",
     "Strategy",
+    "Wait",
+    "Withdraw",
 ]

@@ -10,6 +10,7 @@ from typing import Any
 from surefoot.core import codec
 from surefoot.core.messages import Message, ToolCall
 from surefoot.models.base import ModelError, ModelReply, ModelRequest
+from surefoot.models.prices import Price
 
 Step = str | ToolCall | Sequence[str | ToolCall] | ModelReply | Exception
 """An answer, a call, parallel calls with any text in a list, a whole reply, or an error."""
@@ -31,6 +32,7 @@ class ScriptedModel:
         name: str = "scripted",
     ) -> None:
         self.name = name
+        self.price = Price(0, 0) if name == "scripted" else None
         self._script = [script] if isinstance(script, str) else script
 
     async def complete(self, request: ModelRequest) -> ModelReply:

@@ -3,8 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from surefoot.tools.builtin import ask_person
+from surefoot.tools.approval import Approval
+from surefoot.tools.builtin import undo
 from surefoot.tools.cleanup import Cleanup
+from surefoot.tools.compensation import Compensation
 from surefoot.tools.context import ToolContext
 from surefoot.tools.contract import Contract
 from surefoot.tools.credentials import Env, SecretFile
@@ -14,6 +16,7 @@ from surefoot.tools.policy import Breaker, Fallback, Health, Throttle
 from surefoot.tools.result import ToolResult
 from surefoot.tools.tool import Tool
 from surefoot.tools.toolset import Toolset
+from surefoot.tools.waits import ask_person, escalate, question, sleep, wait_for
 
 if TYPE_CHECKING:
     from surefoot.tools.command import from_command
@@ -40,10 +43,12 @@ _LAZY = {
 
 __all__ = [
     "ApiKey",
+    "Approval",
     "Basic",
     "Bearer",
     "Breaker",
     "Cleanup",
+    "Compensation",
     "Contract",
     "Env",
     "Fallback",
@@ -57,13 +62,18 @@ __all__ = [
     "ToolResult",
     "Toolset",
     "ask_person",
+    "escalate",
     "from_command",
     "from_http",
     "from_mcp",
     "from_openapi",
     "from_sql",
     "isolated",
+    "question",
+    "sleep",
     "tool",
+    "undo",
+    "wait_for",
 ]
 
 

@@ -8,7 +8,7 @@ from surefoot.core.messages import READ_TOOL
 from surefoot.tools.tool import Tool
 
 
-def _takes(required: str, description: str, **optional: Any) -> dict[str, Any]:
+def takes(required: str, description: str, **optional: Any) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": {required: {"type": "string", "description": description}, **optional},
@@ -22,29 +22,31 @@ class AgentTool(Tool):
 
     kind = "agent"
 
-    def __init__(self, agent: Any, name: str, description: str, **options: Any) -> None:
-        super().__init__(name, description, _takes("input", "The whole request."), **options)
+    def __init__(self, agent: Any, name: str, description: str, any_input: bool, **options: Any) -> None:
+        schema = (
+            {"type": "object", "required": ["input"]} if any_input else takes("input", "The whole request.")
+        )
+        super().__init__(name, description, schema, **options)
         self.agent = agent
 
 
-class _AskPerson(Tool):
-    kind = "person"
+class _Undo(Tool):
+    kind = "undo"
 
 
 class _ReadResult(Tool):
     kind = "blob"
 
 
-ask_person: Tool = _AskPerson(
-    "ask_person",
-    "Ask a person a question, and wait for the answer.",
-    _takes("question", "The question, complete enough to be answered on its own."),
-    effect="read",
+undo: Tool = _Undo(
+    "undo",
+    "Reverse the changes that you last made for the user, latest first. It says what could not be reversed.",
+    {"type": "object", "additionalProperties": False},
 )
 
 read_result: Tool = _ReadResult(
     READ_TOOL,
     "Read on in a tool result that was too large to show whole.",
-    _takes("id", "The id given where the result was cut.", offset={"type": "integer", "minimum": 0}),
+    takes("id", "The id given where the result was cut.", offset={"type": "integer", "minimum": 0}),
     effect="read",
 )

@@ -12,15 +12,14 @@ from msgspec.structs import replace
 
 from surefoot.core import codec
 from surefoot.core.errors import ConfigError, Rejected, SurefootError
+from surefoot.tools.arguments import check_fields, dig, filled, places
 from surefoot.tools.context import ToolContext
 from surefoot.tools.handler import Source
-from surefoot.tools.keys import check_fields, dig
 from surefoot.tools.result import NOTHING, value_of
 
 if TYPE_CHECKING:
     from surefoot.tools.tool import Tool
 
-_PLACE = re.compile(r"\{([^{}]+)\}")
 _NO_RECORD = re.compile(r'not.?(found|exist)|no.?such|"error"|fail|不存在|未找到', re.IGNORECASE)
 _KEY = "idempotency_key"
 
@@ -62,9 +61,9 @@ class Lookup(Source):
         ]
         template = {name: f"{{{name}}}" for name in names} if self.arguments is None else self.arguments
         check_fields("reconcile", list(template), read)
-        check_fields("reconcile", [place for place in _places(template) if place != _KEY], write)
+        check_fields("reconcile", places(template), write, [_KEY])
         missing = [name for name in read.get("required", ()) if name not in template]
-        if missing or not (_places(template) or getattr(self.tool.run, "uses_key", False)):
+        if missing or not (places(template) or getattr(self.tool.run, "uses_key", False)):
             name = next(iter(missing or read["properties"]), "id")
             lack = repr(name) if missing else "anything that tells one call from another"
             hint = f'Map it, as in arguments: {{{name}: "{{{_KEY}}}"}}.'
@@ -73,10 +72,10 @@ class Lookup(Source):
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         known = {**(context.arguments or {}), _KEY: context.idempotency_key}
-        for place in _places(self.arguments or {}):
+        for place in places(self.arguments or {}):
             if dig(known, place) in (None, ""):  # without its filter, the read may find another's record
                 raise SurefootError(f"the call has no {place!r} to look it up by")
-        asked = known if self.arguments is None else {n: _filled(v, known) for n, v in self.arguments.items()}
+        asked = known if self.arguments is None else filled(self.arguments, known)
         try:
             answer = await read_directly(self.tool, asked, context)
         except Rejected as refusal:
@@ -86,18 +85,6 @@ class Lookup(Source):
         if answer is NOTHING:
             raise SurefootError("its read gave nothing at all, which may mean either")
         return _record(answer, asked) if self.result is None else _record_at(answer, self.result)
-
-
-def _places(template: Mapping[str, Any]) -> list[str]:
-    return _PLACE.findall(" ".join(value for value in template.values() if isinstance(value, str)))
-
-
-def _filled(value: Any, known: dict[str, Any]) -> Any:
-    if not isinstance(value, str):
-        return value
-    if whole := _PLACE.fullmatch(value):
-        return dig(known, whole[1])
-    return _PLACE.sub(lambda found: codec.as_text(dig(known, found[1])), value)
 
 
 def _record(answer: Any, asked: dict[str, Any]) -> Any:

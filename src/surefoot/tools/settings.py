@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from surefoot.core.errors import ConfigError
 from surefoot.core.policy import EFFECTS, Effect, Permission, Retry, check_number
+from surefoot.tools.approval import Rules
 from surefoot.tools.cleanup import Cleanup
+from surefoot.tools.compensation import Compensation
 from surefoot.tools.contract import Contract
 from surefoot.tools.credentials import Secret
 from surefoot.tools.policy import Breaker, Fallback, Health, Throttle
+
+if TYPE_CHECKING:
+    from surefoot.tools.tool import Tool
 
 Key = str | Sequence[str] | Callable[..., Any]
 
@@ -22,7 +27,8 @@ class ToolOptions(TypedDict, total=False):
     effect: Effect
     output_schema: dict[str, Any] | Contract | None
     enforce_output: bool
-    approval: bool
+    approval: Rules
+    compensation: Compensation | Tool | None
     timeout: float
     settle: float
     reconcile: Callable[..., Any] | None
@@ -48,7 +54,7 @@ class Settings:
     effect: Effect = "write"
     enforce_output: bool = True
     """Off, a result that breaks the output contract is flagged in the journal and passed on."""
-    approval: bool = False
+    approval: Rules = False
     timeout: float = 60.0
     settle: float = 30.0
     """How long after its timeout an unknown write may still land."""
@@ -59,6 +65,7 @@ class Settings:
     throttle: Throttle | None = None
     health: Health | None = None
     fallback: Fallback | None = None
+    compensation: Compensation | None = None
     cleanup: Cleanup | None = None
     key: Key | None = None
     """The arguments that make a business key, or a function of them. Each key is written at most once."""
@@ -75,7 +82,6 @@ class Settings:
     def check(self) -> None:
         _check_choice("effect", self.effect, EFFECTS)
         _check_choice("permission", self.permission, get_args(Permission))
-        _check_choice("approval", self.approval, (True, False))
         check_number("timeout", self.timeout, least=0.001)
         check_number("settle", self.settle)
         check_number("cost", self.cost)
@@ -86,6 +92,8 @@ class Settings:
                 raise ConfigError(f"{name} is {shown}.", hint=f"Give one such as {example}.")
         if self.key is not None and self.effect == "read":
             raise ConfigError("A read has a key.", hint="A key keeps a write from repeating: take it out.")
+        if self.compensation and self.effect == "read":
+            raise ConfigError("A read has a compensation.", hint="It has nothing to undo: take that out.")
         if self.fallback:
             self._check_fallback(self.fallback)
 

@@ -11,16 +11,19 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 from msgspec import UNSET
 
 from surefoot.core.errors import ConfigError, InvalidValue, suggestion
+from surefoot.tools.approval import as_rules
+from surefoot.tools.arguments import check_fields
+from surefoot.tools.compensation import Compensation
 from surefoot.tools.context import ToolContext
 from surefoot.tools.contract import Contract
 from surefoot.tools.handler import Handler
-from surefoot.tools.keys import check_fields, key_function
+from surefoot.tools.keys import key_function
 from surefoot.tools.lookup import Lookup
 from surefoot.tools.settings import Settings, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-Kind = Literal["function", "agent", "person", "blob"]
+Kind = Literal["function", "agent", "wait", "undo", "blob"]
 """Who carries a call out. All but `function` are the kernel's own work."""
 
 _OPTIONS = ("name", "description", "input_schema", "run", *ToolOptions.__annotations__)
@@ -79,11 +82,14 @@ class Tool(Settings):
                     self.input = _contract({"type": "object"} if value is None else value)
                 elif option == "output_schema":
                     self.output = None if value is None else _contract(value)
+                elif option == "compensation" and value and not isinstance(value, Compensation):
+                    self.compensation = Compensation(value)
                 else:
                     setattr(self, "hook" if option == "reconcile" else option, value)
             if not (isinstance(self.name, str) and self.name):
                 raise ConfigError("It has no name.", hint="Give it one.")
             self.check()
+            self.rules = as_rules(self.approval)
             self._check_against_contracts()
             self.key_of = None if self.key is None else key_function(self.key, self.input_schema)
             if self.kind == "function" and changes.keys() & {"run", "credentials", "hide", "hide_in_errors"}:
@@ -91,6 +97,8 @@ class Tool(Settings):
             self.reconciler = self._checked_hook(self.hook) if self.hook else None
 
     def _check_against_contracts(self) -> None:
+        for part in filter(None, (*self.rules, self.compensation)):
+            part.check_against(self.input_schema)
         if self.cleanup:
             check_fields("clean-up", [".".join(rule[0]) for rule in self.cleanup.rules], self.input_schema)
         if self.fallback and self.fallback.value is not UNSET and self.output and self.enforce_output:
@@ -113,6 +121,15 @@ class Tool(Settings):
     @property
     def output_schema(self) -> dict[str, Any] | None:
         return self.output.schema if self.output else None
+
+    def check_result(self, result: Any) -> None:
+        """For a result that a person gives in the tool's place."""
+        try:
+            if self.output and self.enforce_output:
+                self.output.check(result)
+        except InvalidValue as error:
+            message = f"That result breaks the output contract of {self.name}: {error.message}."
+            raise InvalidValue(message, hint="Correct it, or leave it out.") from None
 
     def reconcile(self, function: F) -> F:
         """Name the function that finds out if a call in doubt happened: it returns the result, or None."""

@@ -19,16 +19,16 @@ ORDER BY position DESC LIMIT :limit;
 SELECT position, user, id FROM runs WHERE tenant = ? AND session = ? AND position IS NOT NULL
 ORDER BY position DESC LIMIT 1;
 
--- name: first_in_line
+-- name: in_line
 SELECT {run} FROM runs INDEXED BY runs_line
 WHERE tenant = ? AND session = ? AND position IS NOT NULL AND status IN ('queued', 'running', 'waiting')
-ORDER BY position LIMIT 1;
+ORDER BY position LIMIT ?;
 
 -- name: schedule
-SELECT owner, wake_at, children FROM runs WHERE tenant = ? AND id = ?;
+SELECT owner, wake_at, children, due_at, asleep FROM runs WHERE tenant = ? AND id = ?;
 
 -- name: insert_run
-INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL);
+INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, NULL, NULL, NULL);
 
 -- name: heads
 SELECT json_group_array(json_array(lease.key, events.seq, hex(events.link)))
@@ -48,14 +48,15 @@ INSERT INTO calls VALUES {rows};
 SELECT 1 FROM signals WHERE tenant = ? AND run = ? LIMIT 1;
 
 -- name: release
-UPDATE runs SET owner = NULL, token = 0, seq = ?, status = coalesce(?, status), wake_at = ?, children = ?
+UPDATE runs SET owner = NULL, token = 0, seq = ?, status = coalesce(?, status), wake_at = ?, children = ?,
+    due_at = ?, asleep = ?, released_at = ?
 WHERE tenant = ? AND id = ? RETURNING session, position;
 
 -- name: surrender
 UPDATE runs SET owner = '', token = 0, wake_at = ? WHERE tenant = ? AND id = ? AND token = ?;
 
 -- name: wake
-UPDATE runs SET wake_at = coalesce(wake_at, :now),
+UPDATE runs SET wake_at = coalesce(wake_at, :now), due_at = NULL,
     status = CASE WHEN status = 'waiting' OR status = :reopen THEN 'running' ELSE status END
 WHERE tenant = :tenant AND id = :run;
 
@@ -68,8 +69,16 @@ WHERE owner IS :owner AND wake_at IS NOT NULL AND (owner != '' OR wake_at <= :no
         OR EXISTS (SELECT 1 FROM signals WHERE signals.tenant = runs.tenant AND signals.run = runs.id))))
 ORDER BY wake_at LIMIT :limit;
 
+-- name: due
+SELECT NULL, {run} FROM runs INDEXED BY runs_due
+WHERE due_at IS NOT NULL AND due_at <= :now AND agent IN (SELECT value FROM json_each(:agents))
+    AND (:anywhere OR tenant || char(31) || root IN (SELECT value FROM json_each(:roots)))
+ORDER BY due_at LIMIT :limit;
+
 -- name: take
-UPDATE runs SET owner = ?, token = ? WHERE tenant = ? AND id = ?;
+UPDATE runs SET owner = ?, token = ?, wake_at = coalesce(wake_at, due_at), due_at = NULL,
+    status = CASE WHEN status = 'waiting' THEN 'running' ELSE status END
+WHERE tenant = ? AND id = ?;
 
 -- name: heartbeat
 INSERT OR REPLACE INTO workers VALUES (?, ?);
@@ -99,7 +108,7 @@ FROM signals CROSS JOIN runs ON runs.tenant = signals.tenant AND runs.id = signa
 WHERE owner = ? ORDER BY signals.id;
 
 -- name: insert_item
-INSERT INTO inbox VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL);
+INSERT INTO inbox VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL);
 
 -- name: close_item
 UPDATE inbox SET verdict = ?, decided_by = ? WHERE tenant = ? AND id = ? AND verdict IS NULL;
@@ -108,10 +117,12 @@ UPDATE inbox SET verdict = ?, decided_by = ? WHERE tenant = ? AND id = ? AND ver
 SELECT {item} FROM inbox WHERE tenant = ? AND id = ?;
 
 -- name: open_items
-SELECT {item} FROM inbox INDEXED BY inbox_open WHERE tenant = ? AND verdict IS NULL ORDER BY rowid;
+SELECT {item} FROM inbox INDEXED BY inbox_open
+WHERE tenant = ? AND verdict IS NULL AND coalesce(expires_at > ?, 1) ORDER BY rowid;
 
 -- name: root_items
-SELECT {item} FROM inbox WHERE tenant = ? AND root = ? AND verdict IS NULL ORDER BY rowid;
+SELECT {item} FROM inbox WHERE tenant = ? AND root = ? AND verdict IS NULL AND coalesce(expires_at > ?, 1)
+ORDER BY rowid;
 
 -- name: session_doubts
 SELECT {item} FROM inbox WHERE tenant = ? AND session = ? AND kind = 'doubt'
@@ -166,10 +177,10 @@ DELETE FROM business_keys WHERE tenant = ? AND run = ? AND step = ?;
 
 -- name: key_holder
 SELECT run, step, CASE
-    WHEN EXISTS (SELECT 1 FROM calls WHERE (tenant, run, step) = (held.tenant, held.run, held.step)) THEN 'done'
-    WHEN EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_open WHERE verdict IS NULL
-        AND tenant = held.tenant AND run = held.run AND step = held.step
-        AND root = (SELECT root FROM runs WHERE tenant = held.tenant AND id = held.run)) THEN 'in_doubt'
+    WHEN EXISTS (SELECT 1 FROM calls WHERE (tenant, run, step) = (held.tenant, held.run, held.step))
+        OR EXISTS (SELECT 1 FROM pruned WHERE (tenant, run) = (held.tenant, held.run)) THEN 'done'
+    WHEN EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_runs
+        WHERE (tenant, run, step) = (held.tenant, held.run, held.step) AND verdict IS NULL) THEN 'in_doubt'
     ELSE 'under_way' END
 FROM business_keys AS held WHERE tenant = ? AND address = ?;
 
@@ -178,3 +189,69 @@ INSERT OR REPLACE INTO last_good VALUES (?, ?, ?, ?);
 
 -- name: last_good
 SELECT seq, kind, at, payload FROM last_good JOIN events USING (tenant, run, seq) WHERE tenant = ? AND address = ?;
+
+-- name: family
+SELECT {run} FROM runs WHERE rowid IN (
+    SELECT rowid FROM runs WHERE tenant = :tenant AND id = :first
+    UNION ALL SELECT rowid FROM runs WHERE tenant = :tenant AND family = :first)
+ORDER BY rowid;
+
+-- name: unfinished
+SELECT {run} FROM runs WHERE (tenant, id) > (?, ?) AND status IN ('queued', 'running', 'waiting')
+ORDER BY tenant, id LIMIT ?;
+
+-- name: name_snapshot
+INSERT INTO named_snapshots VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET seq = seq RETURNING seq;
+
+-- name: named_snapshots
+SELECT name, seq FROM named_snapshots WHERE tenant = ? AND run = ? ORDER BY seq;
+
+-- name: fired
+INSERT INTO schedules VALUES (:tenant, :id, :at)
+ON CONFLICT DO UPDATE SET fired_until = CASE WHEN :advance THEN max(fired_until, :at) ELSE fired_until END
+RETURNING fired_until;
+
+-- name: pruned
+SELECT seq, link, at, signature FROM pruned WHERE tenant = ? AND run = ?;
+
+-- name: old_roots
+SELECT tenant, id FROM runs
+WHERE (tenant, id) > (:tenant, :run) AND parent IS NULL AND released_at < :before
+    AND status NOT IN ('queued', 'running', 'waiting')
+    AND coalesce(position, 1) = 1 -- a session goes whole, so its first run speaks for it
+ORDER BY tenant, id LIMIT :limit;
+
+-- name: ties
+SELECT session, coalesce(family, id), parent IS NULL,
+    status NOT IN ('queued', 'running', 'waiting') AND wake_at IS NULL AND released_at < :before
+    AND NOT EXISTS (
+        SELECT 1 FROM inbox INDEXED BY inbox_runs WHERE tenant = :tenant AND run = :run AND verdict IS NULL)
+FROM runs WHERE tenant = :tenant AND id = :run;
+
+-- name: session_members
+SELECT id FROM runs WHERE tenant = ? AND session = ? AND position IS NOT NULL ORDER BY position;
+
+-- name: relatives
+SELECT id FROM runs WHERE tenant = :tenant AND root = :run AND parent IS NOT NULL
+UNION ALL SELECT id FROM runs WHERE tenant = :tenant AND family = :first
+UNION ALL SELECT :first;
+
+-- name: head
+SELECT seq, link FROM events WHERE tenant = ? AND run = ? ORDER BY seq DESC LIMIT 1;
+
+-- name: insert_pruned
+INSERT INTO pruned VALUES (?, ?, ?, ?, ?, ?);
+
+-- name: drop_rows
+DELETE FROM {table} WHERE tenant = ? AND run = ?;
+
+-- name: drop_blob_uses
+DELETE FROM blob_uses WHERE tenant = ? AND run = ? RETURNING digest;
+
+-- name: drop_run
+DELETE FROM runs WHERE tenant = ? AND id = ? RETURNING coalesce(user, '');
+
+-- name: drop_unused_blob
+DELETE FROM blobs WHERE tenant = :tenant AND user = :user AND digest = :digest AND NOT shared AND NOT EXISTS (
+    SELECT 1 FROM blob_uses AS uses JOIN runs ON runs.tenant = uses.tenant AND runs.id = uses.run
+    WHERE uses.tenant = :tenant AND uses.digest = :digest AND coalesce(runs.user, '') = :user);

@@ -7,6 +7,7 @@ an old snapshot.
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from sqlite3 import Connection
@@ -23,42 +24,57 @@ from surefoot.store.chain import Chain
 from surefoot.store.sqlite.liveness import Liveness
 from surefoot.store.sqlite.sql import SQL
 
+JSON_COLUMNS = [Item.__struct_fields__.index(name) for name in ("arguments", "detail", "schema")]
+
 GAVE_UP = ""
 """The owner of a run whose lease was surrendered."""
+
+_ASLEEP = "asleep"
+_SHORT_SLEEP = 10.0
+"""A message that is queued behind a longer one gets its holding reply."""
 
 _decode_signal = msgspec.json.Decoder(Signal).decode
 
 
 def run(db: Connection, tenant: str, run_id: str) -> RunInfo:
     row = db.execute(SQL["run"], (tenant, run_id)).fetchone()
+    if row is None and db.execute(SQL["pruned"], (tenant, run_id)).fetchall():
+        raise NotFound(f"Run {run_id!r} has been pruned.", code="pruned")
     if row is None:
         raise NotFound(f"There is no run {run_id!r}.", hint="`surefoot runs list` shows the runs in a store.")
     return RunInfo(*row)
 
 
 def first_in_line(db: Connection, tenant: str, session: str) -> RunInfo | None:
-    row = db.execute(SQL["first_in_line"], (tenant, session)).fetchone()
+    row = db.execute(SQL["in_line"], (tenant, session, 1)).fetchone()
     return RunInfo(*row) if row else None
 
 
 def standing(db: Connection, liveness: Liveness, tenant: str, run_id: str) -> Standing:
     info = run(db, tenant, run_id)
     ahead = None
-    owners = _awake(db, tenant, run_id)
+    owners = _awake(db, tenant, run_id, math.inf)
     if not owners and info.status == "queued" and info.session:
         ahead = first_in_line(db, tenant, info.session)
         assert ahead, "a queued run is itself in line"
-        owners = _awake(db, tenant, ahead.run_id)
+        owners = _awake(db, tenant, ahead.run_id, _SHORT_SLEEP)
     unowned = bool(owners) and owners <= {None, *absent_owners(db, liveness)}
     return Standing(info, not owners, ahead, unowned)
 
 
-def _awake(db: Connection, tenant: str, run_id: str) -> set[str | None]:
-    """The owners of the runs that have work to do, among this one and the children that it waits for."""
-    owner, wake_at, children = db.execute(SQL["schedule"], (tenant, run_id)).fetchone()
+def _awake(db: Connection, tenant: str, run_id: str, patience: float) -> set[str | None]:
+    """The owners of the runs that have work to do, among this one and the children that it waits for.
+
+    One that is asleep for no longer than `patience` counts, since it will go on by itself.
+    """
+    owner, wake_at, children, due_at, asleep = db.execute(SQL["schedule"], (tenant, run_id)).fetchone()
     if wake_at is not None:
         return {owner}
-    return {owner for child in codec.decode(children or "[]") for owner in _awake(db, tenant, child)}
+    if due_at is not None and due_at <= time.time() + (patience if asleep else 0):
+        return {None if due_at <= time.time() else _ASLEEP}
+    return {
+        owner for child in codec.decode(children or "[]") for owner in _awake(db, tenant, child, patience)
+    }
 
 
 def absent_owners(db: Connection, liveness: Liveness) -> list[str]:
@@ -78,8 +94,9 @@ def claimable(db: Connection, liveness: Liveness, wanted: Wanted) -> list[tuple[
         "roots": codec.as_text([f"{tenant}\x1f{root}" for tenant, root in wanted.roots]),
     }
     found: list[tuple[RunInfo, bool]] = []
-    for owner in (*absent_owners(db, liveness), None):
-        rows = db.execute(SQL["claimable"], {**asked, "owner": owner, "limit": wanted.limit - len(found)})
+    searches = [("claimable", owner) for owner in absent_owners(db, liveness)]
+    for query, owner in (*searches, ("claimable", None), ("due", None)):
+        rows = db.execute(SQL[query], {**asked, "owner": owner, "limit": wanted.limit - len(found)})
         found += [(RunInfo(*row[1:]), row[0] is not None) for row in rows]
     return found
 
@@ -131,10 +148,11 @@ def blob(db: Connection, tenant: str, user: str | None, digest: str) -> bytes:
     return data
 
 
-def items(db: Connection, query: str, *of: str) -> list[Item]:
+def items(db: Connection, query: str, *of: str | float) -> list[Item]:
     found = []
     for row in map(list, db.execute(SQL[query], of).fetchall()):
-        row[5:7] = map(codec.decode, row[5:7])
+        for column in JSON_COLUMNS:
+            row[column] = codec.decode(row[column])
         found.append(Item(*row))
     return found
 
@@ -146,6 +164,9 @@ def item(db: Connection, tenant: str, item_id: str) -> Item:
 
 
 def verify(db: Connection, chain: Chain, tenant: str, run_id: str) -> str | None:
+    for seq, link, at, signature in db.execute(SQL["pruned"], (tenant, run_id)).fetchall():
+        signed = signature == chain.sign_head(tenant, run_id, seq, link, at)
+        return None if signed else "the head that was left when it was pruned does not match its signature"
     last = run(db, tenant, run_id).seq
     if db.execute(SQL["key_id"], (tenant, run_id)).fetchone()[0] != chain.key_id:
         return "it was signed with another audit key"

@@ -10,9 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-_RUN = "tenant, id, agent, user, session, position, parent, root, input_digest, status, seq, created_at"
+_RUN = (
+    "tenant, id, agent, user, session, position, parent, root, input_digest, status, seq, created_at, family"
+)
 _ITEM = (
-    "id, kind, run, step, tool, arguments, detail, agent, user, session, root, opened_at, verdict, decided_by"
+    "id, kind, run, step, tool, arguments, detail, agent, user, session, root, opened_at, "
+    "name, schema, decider, expires_at, verdict, decided_by"
 )
 _MOST_ROWS = 256
 

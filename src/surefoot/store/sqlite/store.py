@@ -187,6 +187,26 @@ class SqliteStore:
         asked = {"tenant": tenant, "status": status, "session": session, "agent": agent, "limit": limit}
         return await self._rows(base.RunInfo, "session_runs" if session else "runs", asked)
 
+    async def family(self, tenant: str, first: str) -> Sequence[base.RunInfo]:
+        return await self._rows(base.RunInfo, "family", {"tenant": tenant, "first": first})
+
+    async def unfinished(self, after: tuple[str, str], limit: int) -> Sequence[base.RunInfo]:
+        return await self._rows(base.RunInfo, "unfinished", (*after, limit))
+
+    async def name_snapshot(self, tenant: str, run: str, name: str, seq: int) -> None:
+        await self._write(lambda writes: writes.name_snapshot(tenant, run, name, seq))
+
+    async def named_snapshots(self, tenant: str, run: str) -> dict[str, int]:
+        return dict(await self._rows(lambda *row: row, "named_snapshots", (tenant, run)))
+
+    async def fired(self, tenant: str, schedule: str, at: float, *, advance: bool) -> float:
+        return await self._write(
+            lambda writes: writes.fired(tenant=tenant, id=schedule, at=at, advance=advance)
+        )
+
+    async def prune(self, before: float, after: tuple[str, str], *, dry_run: bool) -> base.Pruned:
+        return await self._write(lambda writes: writes.prune(before, after, dry_run))
+
     async def calls(self, tenant: str, run: str) -> Sequence[base.CallInfo]:
         return await self._rows(base.CallInfo, "calls", (tenant, run))
 
@@ -201,8 +221,8 @@ class SqliteStore:
 
     async def items(self, tenant: str, root: str | None = None) -> Sequence[base.Item]:
         if root:
-            return await self._read(reads.items, "root_items", tenant, root)
-        return await self._read(reads.items, "open_items", tenant)
+            return await self._read(reads.items, "root_items", tenant, root, time.time())
+        return await self._read(reads.items, "open_items", tenant, time.time())
 
     async def session_doubts(self, tenant: str, session: str) -> Sequence[base.Item]:
         return await self._read(reads.items, "session_doubts", tenant, session)

@@ -10,9 +10,9 @@ from typing import Any
 from msgspec.structs import astuple
 
 from surefoot.core import codec
-from surefoot.core.errors import AlreadyDecided, Conflict, LeaseLost, StoreError
+from surefoot.core.errors import Conflict, Failure, LeaseLost, StoreError
 from surefoot.core.events import RESUMABLE
-from surefoot.core.signals import Decision, Resume, Signal
+from surefoot.core.signals import Decision, Outside, Resume, Signal, Steer, Stop
 from surefoot.store import packing
 from surefoot.store.base import (
     Admission,
@@ -21,13 +21,15 @@ from surefoot.store.base import (
     Claim,
     Lease,
     NewRun,
+    Pruned,
     Record,
     Release,
+    RunInfo,
     Wanted,
     new_token,
 )
 from surefoot.store.chain import Chain, salts
-from surefoot.store.sqlite import reads
+from surefoot.store.sqlite import pruning, reads
 from surefoot.store.sqlite.liveness import Liveness
 from surefoot.store.sqlite.sql import SQL, insert_rows
 
@@ -46,6 +48,8 @@ class Writes:
     def create(self, new: NewRun) -> Admission:
         key = (new.lease.tenant, new.lease.run)
         created = self._db.execute(SQL["run"], key).fetchone() is None
+        if created and self._db.execute(SQL["pruned"], key).fetchall():
+            raise Conflict(f"Run {key[1]!r} has ended, and been pruned.", hint="Use a new run_id.")
         if created:
             self._insert_run(new)
         return Admission(reads.run(self._db, *key), created)
@@ -108,12 +112,26 @@ class Writes:
                     "which may have done the same work.",
                     hint="Send the session a new message.",
                 )
+        if isinstance(signal, Outside) and run.status in ("completed", "cancelled"):
+            raise Conflict(f"Run {run_id!r} is {run.status}, and takes no signal.", code="run_ended")
         if isinstance(signal, Decision):
-            if verdict := reads.item(self._db, tenant, signal.item).verdict:
-                raise AlreadyDecided(f"Inbox item {signal.item!r} is already closed as {verdict}.")
+            item = reads.item(self._db, tenant, signal.item)
+            if signal.verdict != "expired" or item.verdict:
+                item.check_open(time.time())
             self._db.execute(SQL["close_item"], (signal.verdict, signal.by, tenant, signal.item))
         self._db.execute(SQL["insert_signal"], (tenant, run_id, codec.encode(signal)))
         self._wake(tenant, run_id, reopen)
+
+    def name_snapshot(self, tenant: str, run_id: str, name: str, seq: int) -> None:
+        reads.run(self._db, tenant, run_id)
+        if self._db.execute(SQL["name_snapshot"], (tenant, run_id, name, seq)).fetchall() != [(seq,)]:
+            raise Conflict(f"Run {run_id!r} already has a snapshot named {name!r}.", hint="Use another name.")
+
+    def fired(self, **values: Any) -> float:
+        return float(self._db.execute(SQL["fired"], values).fetchall()[0][0])
+
+    def prune(self, before: float, after: tuple[str, str], dry_run: bool) -> Pruned:
+        return pruning.prune(self._db, self._chain, before, after, dry_run)
 
     def _heads(self, leases: set[Lease]) -> dict[Lease, tuple[int, bytes]]:
         """The last seq and link of each run whose lease holds. One row, for the sake of the GIL."""
@@ -131,6 +149,8 @@ class Writes:
         position, queued = (
             self._place(tenant, new.session, new.user) if new.session and not new.parent else (None, False)
         )
+        if queued and new.if_busy != "queue":
+            self._meet(new)
         token = 0 if queued else new.lease.token
         about = (
             tenant,
@@ -145,7 +165,9 @@ class Writes:
         )
         schedule = (self._liveness.worker if token else None, token, None if queued else new.first.at)
         status = "queued" if queued else "running"
-        self._db.execute(SQL["insert_run"], (*about, status, new.first.at, self._chain.key_id, *schedule))
+        self._db.execute(
+            SQL["insert_run"], (*about, status, new.first.at, self._chain.key_id, *schedule, new.family)
+        )
         events: list[Row] = []
         self._link(new.lease, self._chain.origin(tenant, run_id), [new.first], events)
         insert_rows(self._db, "insert_events", events)
@@ -159,6 +181,19 @@ class Writes:
         if last[1] != user:
             raise Conflict(f"Session {session!r} belongs to another user.", hint="Give each user their own.")
         return last[0] + 1, reads.first_in_line(self._db, tenant, session) is not None
+
+    def _meet(self, new: NewRun) -> None:
+        """Deal with the unfinished runs of a new run's session."""
+        tenant, count = new.lease.tenant, -1 if new.if_busy == "interrupt" else 1
+        for row in self._db.execute(SQL["in_line"], (tenant, new.session, count)).fetchall():
+            ahead = RunInfo(*row).run_id
+            if new.if_busy == "refuse":
+                message = f"Session {new.session!r} is busy with run {ahead!r}."
+                raise Conflict(
+                    message, hint="Send the message again once that has ended.", code="session_busy"
+                )
+            stop = Stop("cancelled", Failure("interrupted", f"Run {new.lease.run} interrupted it."))
+            self.signal(tenant, ahead, new.if_busy if isinstance(new.if_busy, Steer) else stop)
 
     def _link(self, lease: Lease, link: bytes, records: Sequence[Record], rows: list[Row]) -> bytes:
         for record in records:
@@ -181,7 +216,8 @@ class Writes:
         self._put_blobs(change.lease, change.blobs)
         for item in change.opened:
             row = list(astuple(item)[:-2])
-            row[5:7] = map(codec.encode, row[5:7])
+            for column in reads.JSON_COLUMNS:
+                row[column] = codec.encode(row[column])
             self._db.execute(SQL["insert_item"], (tenant, *row))
         for item_id, verdict in change.closed:
             self._db.execute(SQL["close_item"], (verdict, None, tenant, item_id))
@@ -191,11 +227,11 @@ class Writes:
             self.signal(tenant, run_id, signal)
         for signal_id in change.consumed:
             self._db.execute(SQL["consume_signal"], (tenant, change.lease.run, signal_id))
-        for step, address in change.keys:
+        for run_id, step, address in change.keys:
             if address:
-                self._db.execute(SQL["take_key"], (tenant, address, change.lease.run, step))
+                self._db.execute(SQL["take_key"], (tenant, address, run_id, step))
             else:
-                self._db.execute(SQL["free_keys"], (tenant, change.lease.run, step))
+                self._db.execute(SQL["free_keys"], (tenant, run_id, step))
         for address, seq in change.last_good:
             self._db.execute(SQL["put_last_good"], (tenant, address, change.lease.run, seq))
 
@@ -205,7 +241,9 @@ class Writes:
         ready = release.ready or self._db.execute(SQL["has_signals"], key).fetchone() is not None
         status = "running" if ready and release.status == "waiting" else release.status
         children = codec.as_text(release.children) if release.children else None
-        row = (seq, status, time.time() if ready else None, children, *key)
+        now = time.time()
+        timer = (None if ready else release.due_at, release.asleep)
+        row = (seq, status, now if ready else None, children, *timer, now, *key)
         ((session, position),) = self._db.execute(SQL["release"], row).fetchall()
         if release.snapshot:
             data = packing.compress(release.snapshot)

@@ -9,9 +9,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from surefoot.core import codec
 from surefoot.core.errors import ConfigError, Rejected
+from surefoot.tools.arguments import check_fields
 from surefoot.tools.http.messages import Request, check_path, checked_url, escaped
 from surefoot.tools.http.source import HttpOptions, HttpSource
-from surefoot.tools.keys import check_fields
 from surefoot.tools.settings import ToolOptions
 from surefoot.tools.tool import Tool, naming
 

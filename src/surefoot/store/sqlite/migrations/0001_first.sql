@@ -16,8 +16,15 @@ CREATE TABLE runs (
     token INTEGER NOT NULL,
     wake_at REAL,               -- when it can be claimed; null while it is at rest
     children TEXT,              -- the runs that it waits for, as JSON
+    family TEXT,                -- the run that a fork, rewind or undo descends from
+    due_at REAL,                -- its next timer, while it has no owner
+    asleep INTEGER,             -- it waits for that timer alone
+    released_at REAL,
     PRIMARY KEY (tenant, id)
 );
+CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX runs_family ON runs (tenant, family) WHERE family IS NOT NULL;
+CREATE INDEX runs_children ON runs (tenant, root) WHERE parent IS NOT NULL;
 CREATE INDEX runs_awake ON runs (owner, wake_at) WHERE wake_at IS NOT NULL;
 CREATE UNIQUE INDEX runs_session ON runs (tenant, session, position) WHERE position IS NOT NULL;
 CREATE INDEX runs_line ON runs (tenant, session, position)
@@ -63,6 +70,7 @@ CREATE TABLE last_good (
     seq INTEGER NOT NULL,
     PRIMARY KEY (tenant, address)
 ) WITHOUT ROWID;
+CREATE INDEX last_good_runs ON last_good (tenant, run);
 
 CREATE TABLE inbox (
     tenant TEXT NOT NULL,
@@ -78,11 +86,16 @@ CREATE TABLE inbox (
     session TEXT,
     root TEXT NOT NULL,
     opened_at REAL NOT NULL,
+    name TEXT NOT NULL,
+    schema BLOB NOT NULL,
+    decider TEXT NOT NULL,
+    expires_at REAL,
     verdict TEXT,
     decided_by TEXT,
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX inbox_open ON inbox (tenant, root) WHERE verdict IS NULL;
+CREATE INDEX inbox_runs ON inbox (tenant, run);
 CREATE INDEX inbox_doubts ON inbox (tenant, session) WHERE kind = 'doubt';
 
 CREATE TABLE signals (
@@ -108,6 +121,7 @@ CREATE TABLE blob_uses (
     digest TEXT NOT NULL,
     PRIMARY KEY (tenant, run, digest)
 ) WITHOUT ROWID;
+CREATE INDEX blob_users ON blob_uses (tenant, digest);
 
 CREATE TABLE snapshots (
     tenant TEXT NOT NULL,
@@ -117,6 +131,32 @@ CREATE TABLE snapshots (
     data BLOB NOT NULL,
     PRIMARY KEY (tenant, run)
 );
+
+CREATE TABLE named_snapshots (
+    tenant TEXT NOT NULL,
+    run TEXT NOT NULL,
+    name TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    PRIMARY KEY (tenant, run, name)
+) WITHOUT ROWID;
+
+CREATE TABLE schedules (
+    tenant TEXT NOT NULL,
+    id TEXT NOT NULL,
+    fired_until REAL NOT NULL,
+    PRIMARY KEY (tenant, id)
+) WITHOUT ROWID;
+
+-- What is left of a pruned run: the head of its chain, signed.
+CREATE TABLE pruned (
+    tenant TEXT NOT NULL,
+    run TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    link BLOB NOT NULL,
+    at REAL NOT NULL,
+    signature BLOB NOT NULL,
+    PRIMARY KEY (tenant, run)
+) WITHOUT ROWID;
 
 -- A worker serves every tenant, so this is the one table without one.
 CREATE TABLE workers (

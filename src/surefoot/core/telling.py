@@ -1,0 +1,49 @@
+"""What a model is told of a call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from surefoot.core import codec
+from surefoot.core.messages import IMAGES, Message, bare_type, is_text_type
+from surefoot.core.state import Call
+
+
+def result_message(call: Call) -> Message:
+    if call.status == "done":
+        if not (call.files or call.fallback_used or call.edited or call.source == "key"):
+            return Message("tool", codec.as_text(call.result))
+        # A kind of file that a provider refuses would break the session's every later request.
+        seen = (f for f in call.files if bare_type(f.media_type) in IMAGES or is_text_type(f.media_type))
+        return Message("tool", codec.as_text(_marked(call)), attachments=tuple(seen))
+    if call.ended and call.error:
+        # A write with an invalid result did happen: flagged as an error, it would be sent again.
+        return Message("tool", call.error.message, is_error=call.status != "invalid")
+    if call.child:
+        return Message("tool", "The run was stopped during this call. Part of its work may be done.")
+    if call.item and call.unknown:
+        return Message(
+            "tool",
+            "The run was stopped during this call, so it may or may not have taken effect. "
+            "Do not repeat it: a person will check.",
+        )
+    return Message("tool", "The run was stopped before this call could finish. It had no effect.")
+
+
+def _marked(call: Call) -> Any:
+    """A result that is not this call's own says so, or the model would pass it on as fresh and done."""
+    if call.source == "key":
+        note = "An earlier call already did this, so it was not done again."
+        return {"already_done": True, "note": note, "result": call.result}
+    if call.edited and not call.fallback_used:
+        note = "A person changed the arguments before approving the call."
+        return {"note": note, "arguments": call.arguments, "result": call.result}
+    if not (used := call.fallback_used):
+        return call.result
+    origin = {
+        "tool": f"{call.tool} was called instead.",
+        "last_good": f"This is its result from {used.age:g} s ago.",
+        "value": "This is a fixed stand-in, and not its result.",
+    }
+    note = f"The call failed and had no effect. {origin[used.stand_in]}"
+    return {"fallback_used": True, "note": note, "cause": used.cause.message, "result": call.result}

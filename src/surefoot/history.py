@@ -1,0 +1,167 @@
+"""Going back: snapshots, forks, rewinds and undo. Each is a new run, and no journal is ever changed."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypedDict
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from surefoot.core import codec, writes
+from surefoot.core import events as ev
+from surefoot.core.errors import ConfigError, Conflict, InvalidValue
+from surefoot.core.policy import Budget
+from surefoot.core.state import RunState
+from surefoot.kernel import branches
+from surefoot.kernel.births import new_run
+from surefoot.kernel.branches import UNFINISHED, Point
+from surefoot.kernel.definition import Definition
+from surefoot.kernel.journal import load
+from surefoot.kernel.scheduler import Scheduler
+from surefoot.request import Request, check_budget, check_name, checked_input
+from surefoot.store.base import Blob, RunInfo, Store
+
+Halt = Callable[[str], Awaitable[object]]
+"""Cancels a run, and waits until it is at rest."""
+
+
+class Changes(TypedDict, total=False):
+    input: Any
+    """Replaces the request; or, after the model's first reply, is added as a new message."""
+    result: Any
+    """For the step that is named."""
+    model: str
+    budget: Budget | None
+
+
+async def root_run(store: Store, tenant: str, run_id: str) -> RunInfo:
+    run = (await store.standing(tenant, run_id)).run
+    if run.parent:
+        raise Conflict(f"Run {run_id!r} is a child.", hint=f"Name run {run.root!r}, which it is part of.")
+    return run
+
+
+async def branch(
+    scheduler: Scheduler,
+    run: RunInfo,
+    definition: Definition,
+    at: str | int,
+    changes: Changes,
+    session: str | None,
+    halt: Halt | None,
+) -> Request:
+    """A fork; or with `halt` a rewind, which stops the runs that it replaces."""
+    store, tenant = scheduler.store, run.tenant
+    if unknown := changes.keys() - Changes.__optional_keys__:
+        raise ConfigError(
+            f"There is no option {min(unknown)!r}.", hint="Use: input, result, model, agent, budget."
+        )
+    point = await branches.find(store, tenant, run.run_id, at, at_its_end="result" in changes)
+    old = point.state.start
+    if old.undo is not None or point.state.undoing or point.state.undone:
+        raise Conflict("That is in the middle of an undo.", hint="Name a step before it.")
+    input, attachments, blobs = old.input, old.attachments, list[Blob]()
+    if "input" in changes:
+        input, attachments, blobs = checked_input(changes["input"], old.caller.user, scheduler.limits)
+    model = changes.get("model", "" if definition.name != old.agent else old.model)
+    if model:
+        definition.models_for(model)
+    results = {str(at): _result(definition, point, at, changes["result"])} if "result" in changes else {}
+    budget = check_budget(changes.get("budget")) or point.latest.budget
+    # All has been checked, so only now may anything be stopped.
+    later = await _later_in_session(store, run) if halt else []
+    if halt:
+        for other in (*later, run):
+            if other.status in UNFINISHED:
+                await halt(other.run_id)
+    family = await store.family(tenant, run.family or run.run_id)
+    others = {r.run_id: r for r in (*(await _later_in_session(store, run) if later else ()), *family)}
+    start = ev.RunStarted(
+        definition.name,
+        input,
+        definition.digest,
+        old.caller,
+        budget,
+        attachments,
+        session,
+        doubted=point.state.doubted,
+        origin=ev.Origin(
+            point.state.run_id, point.state.seq, await _context(store, run), "input" in changes, results
+        ),
+        written=await branches.written(store, tenant, point, list(others.values())),
+        model=model,
+    )
+    return _request(family, start, [definition.blob, *blobs], point.state)
+
+
+async def undo(scheduler: Scheduler, run: RunInfo, definition: Definition, halt: Halt) -> Request:
+    store = scheduler.store
+    if run.status in UNFINISHED:
+        await halt(run.run_id)
+    state, _ = await load(store, run.tenant, run.run_id)
+    if any(effect.status == "in_doubt" for effect in await branches.effects(store, run.tenant, state)):
+        hint = "Resolve it in the inbox, and then undo the run."
+        raise Conflict(f"Run {run.run_id!r} has a write in doubt.", hint=hint, code="in_doubt")
+    start = ev.RunStarted(
+        definition.name,
+        f"[Notice from the runtime] Undo what was done for: {codec.as_text(state.input)[:200]}",
+        definition.digest,
+        state.start.caller,
+        Budget(),
+        session=run.session,
+        undo=tuple(writes.standing(state.writes)),
+    )
+    return _request(await store.family(run.tenant, run.family or run.run_id), start, [definition.blob], None)
+
+
+async def check_resumable(store: Store, run: RunInfo) -> None:
+    """It must not go on with work that has been undone, or that another branch has done or is doing."""
+    if run.status not in ev.RESUMABLE:
+        return
+    state, _ = await load(store, run.tenant, run.run_id)
+    if state.undone:
+        raise Conflict(f"The writes of run {run.run_id!r} were undone.", hint="Start a new run.")
+    known, inherited = state.written or {}, {(write.run, write.step) for write in state.writes}
+    for other in await store.family(run.tenant, run.family or run.run_id):
+        if other.run_id == run.run_id or (writes.EVERY_TOOL in known and other.created_at < run.created_at):
+            continue
+        effects = await branches.effects(store, run.tenant, (await load(store, run.tenant, other.run_id))[0])
+        news = [e for e in effects if (e.run_id, e.step) not in inherited and e.tool not in known]
+        if other.status in UNFINISHED or news:
+            message = f"Run {run.run_id!r} cannot be resumed: run {other.run_id!r} has taken up its work."
+            raise Conflict(message, hint="Fork it from its last step, so that any repeat needs approval.")
+
+
+def _request(
+    family: Sequence[RunInfo], start: ev.RunStarted, blobs: list[Blob], origin: RunState | None
+) -> Request:
+    # Two that are made at once get one id, so neither can be blind to the other.
+    first = family[0].run_id
+    run_id = check_name("The new run's id", f"{first}~{len(family)}")
+    run, state = new_run(run_id, start, blobs, owned=True, origin=origin)
+    run = replace(run, family=first, if_busy="refuse" if origin else "queue")
+    return Request((start.caller.tenant, run_id), run, state, True)
+
+
+async def _context(store: Store, run: RunInfo) -> tuple[str, int] | None:
+    (first,) = await store.records(run.tenant, run.run_id, 0, 1)
+    origin: ev.Origin | None = getattr(ev.decode_fact(first.kind, first.payload), "origin", None)
+    if origin:
+        return origin.context
+    return (run.session, run.position) if run.session and run.position else None
+
+
+async def _later_in_session(store: Store, run: RunInfo) -> list[RunInfo]:
+    runs = await store.runs(run.tenant, session=run.session, limit=2**31) if run.session else ()
+    return [other for other in runs if (other.position or 0) > (run.position or 0)]
+
+
+def _result(definition: Definition, point: Point, at: str | int, result: Any) -> Any:
+    call = point.state.calls.get(str(at))
+    if call is None or result is UNSET:
+        raise InvalidValue(f"{at!r} is not a call, so it has no result.", hint="Name a step such as m1.1.")
+    value, tool = codec.plain(result), definition.find((call.asked or call).tool)
+    if tool:
+        tool.check_result(value)
+    return value
