@@ -131,8 +131,13 @@ def bus(rounds):
     subprocess.run([sys.executable, "-m", "benchmarks.bus"], check=True)
 
 
+def control(rounds):
+    subprocess.run([sys.executable, "-m", "benchmarks.control"], env=os.environ | NO_TELEMETRY, check=True)
+
+
 MEASURES = {
-    function.__name__: function for function in (sequential, concurrent, long, cold, recovery, features, bus)
+    function.__name__: function
+    for function in (sequential, concurrent, long, cold, recovery, features, bus, control)
 }
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import contextlib
 import operator
+import statistics
+import timeit
 import uuid
 from typing import Annotated, TypedDict
 
@@ -81,3 +83,22 @@ def synchronous(path, effect, turns):
     with contextlib.closing(workload.durable_connection(path)) as db:
         graph = _graph(SqliteSaver(db), turns, lambda state: _reply(state, turns), tool, _next)
         yield lambda: graph.invoke(**_request(effect, turns))["messages"][-1]["text"]
+
+
+def load_seconds(path, turns):
+    """To read the state of a long run back, with deltas and with the whole list at each step."""
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    fetch, medians = workload.blocking_fetch(), []
+
+    def tool(state):
+        return {"messages": [workload.tool_message(fetch(**state["messages"][-1]["arguments"]))]}
+
+    for length in (turns, 1):  # which picks the channel
+        with contextlib.closing(workload.durable_connection(f"{path}{length}")) as db:
+            graph = _graph(SqliteSaver(db), length, lambda state: _reply(state, turns), tool, _next)
+            request = _request("read", turns)
+            graph.invoke(**request)
+            samples = timeit.repeat(lambda: graph.get_state(request["config"]), number=1, repeat=7)  # noqa: B023
+            medians.append(statistics.median(samples))
+    return medians
