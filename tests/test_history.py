@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from surefoot import Agent, Budget, ConfigError, Conflict, InvalidValue, NotFound, Runtime, tool
+from surefoot.strategies import CallTool
 from surefoot.testing import ScriptedModel, call
 from tests.support.agents import hanging, paying, scripted, until
 
@@ -183,3 +184,50 @@ async def test_two_rewinds_at_once_write_once(rt):
     assert ledger == ["7"]
     with pytest.raises(Conflict, match="taken up its work"):
         await rt.resume("r")
+
+
+async def test_a_point_after_a_childs_failure_does_not_repeat_its_writes(rt):
+    ledger = []
+    child, _ = scripted([call("pay", order="7"), RuntimeError()], paying(ledger), name="child")
+    await rt.run(scripted([call("child", input="go"), "done"], child)[0], "go", run_id="r")
+    await rt.snapshot("r", "failed")
+    assert ([item.kind for item in (await rt.rewind("r", "failed")).items], ledger) == (["approval"], ["7"])
+
+
+async def test_a_fork_and_its_session_know_of_each_others_writes(rt):
+    ledger = []
+    agent = refunder(ledger)
+    for session in "st":
+        await rt.run(agent, "hello", session=session, run_id=session)
+    await rt.run(agent, "7", session="s")
+    assert (await rt.fork("s", "m1", input="7")).status == "waiting"
+    await rt.fork("t", "m1", input="8")
+    assert ((await rt.run(agent, "8", session="t")).status, ledger) == ("waiting", ["7", "8"])
+    with pytest.raises(Conflict, match="history of its own"):
+        await rt.fork("t", "m1", session="s")
+
+
+async def test_a_branch_never_reuses_a_step_and_its_approval(rt):
+    class Both:
+        def decide(self, state):
+            asked = {made.arguments["order"] for made in state.calls.values()}
+            return [CallTool("pay", {"order": order}, ordered=False) for order in "AB" if order not in asked]
+
+    ledger = []
+    result = await rt.run(
+        Agent("a", model=None, tools=[paying(ledger, approval=True)], strategy=Both()), "", run_id="r"
+    )
+    await rt.inbox.approve(next(item.id for item in result.items if item.arguments["order"] == "B"))
+    await rt.wait("r")
+    await rt.snapshot("r", "now")
+    assert ([item.arguments for item in (await rt.rewind("r", "now")).items], ledger) == (
+        [{"order": "A"}],
+        ["B"],
+    )
+
+
+async def test_a_branch_takes_up_an_open_call_as_the_model_wrote_it(rt):
+    steps = [call("pay", order="7", call_reason="It is due."), "done"]
+    await rt.run(scripted(steps, paying([], approval=True), require_reason=True)[0], "go", run_id="r")
+    await rt.snapshot("r", "now")
+    assert [item.arguments for item in (await rt.rewind("r", "now")).items] == [{"order": "7"}]

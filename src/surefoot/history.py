@@ -13,7 +13,7 @@ from surefoot.core import events as ev
 from surefoot.core.errors import ConfigError, Conflict, InvalidValue
 from surefoot.core.policy import Budget
 from surefoot.core.state import RunState
-from surefoot.kernel import branches
+from surefoot.kernel import branches, effects
 from surefoot.kernel.births import new_run
 from surefoot.kernel.branches import UNFINISHED, Point
 from surefoot.kernel.definition import Definition
@@ -69,14 +69,19 @@ async def branch(
         definition.models_for(model)
     results = {str(at): _result(definition, point, at, changes["result"])} if "result" in changes else {}
     budget = check_budget(changes.get("budget")) or point.latest.budget
-    # All has been checked, so only now may anything be stopped.
-    later = await _later_in_session(store, run) if halt else []
-    if halt:
-        for other in (*later, run):
+    origin = await _origin(store, run)
+    context = (
+        origin.context if origin else (run.session, run.position) if run.session and run.position else None
+    )
+    # To rewind a fork to before it began does not make its origin's writes its own.
+    replaces = bool(halt) and (origin is None or origin.replaces or point.state.run_id == run.run_id)
+    await (_check_standing(store, point) if halt else _check_unused(store, tenant, session))
+    if halt:  # all has been checked, so only now may anything be stopped
+        for other in (*await _later_in_session(store, run), run):
             if other.status in UNFINISHED:
                 await halt(other.run_id)
     family = await store.family(tenant, run.family or run.run_id)
-    others = {r.run_id: r for r in (*(await _later_in_session(store, run) if later else ()), *family)}
+    others = {other.run_id: other for other in (*await _later_in_session(store, run), *family)}
     start = ev.RunStarted(
         definition.name,
         input,
@@ -86,9 +91,7 @@ async def branch(
         attachments,
         session,
         doubted=point.state.doubted,
-        origin=ev.Origin(
-            point.state.run_id, point.state.seq, await _context(store, run), "input" in changes, results
-        ),
+        origin=ev.Origin(point.state.run_id, point.state.seq, context, replaces, "input" in changes, results),
         written=await branches.written(store, tenant, point, list(others.values())),
         model=model,
     )
@@ -100,9 +103,6 @@ async def undo(scheduler: Scheduler, run: RunInfo, definition: Definition, halt:
     if run.status in UNFINISHED:
         await halt(run.run_id)
     state, _ = await load(store, run.tenant, run.run_id)
-    if any(effect.status == "in_doubt" for effect in await branches.effects(store, run.tenant, state)):
-        hint = "Resolve it in the inbox, and then undo the run."
-        raise Conflict(f"Run {run.run_id!r} has a write in doubt.", hint=hint, code="in_doubt")
     start = ev.RunStarted(
         definition.name,
         f"[Notice from the runtime] Undo what was done for: {codec.as_text(state.input)[:200]}",
@@ -110,7 +110,7 @@ async def undo(scheduler: Scheduler, run: RunInfo, definition: Definition, halt:
         state.start.caller,
         Budget(),
         session=run.session,
-        undo=tuple(writes.standing(state.writes)),
+        undo=effects.to_undo(await effects.of(store, state)),
     )
     return _request(await store.family(run.tenant, run.family or run.run_id), start, [definition.blob], None)
 
@@ -122,12 +122,12 @@ async def check_resumable(store: Store, run: RunInfo) -> None:
     state, _ = await load(store, run.tenant, run.run_id)
     if state.undone:
         raise Conflict(f"The writes of run {run.run_id!r} were undone.", hint="Start a new run.")
-    known, inherited = state.written or {}, {(write.run, write.step) for write in state.writes}
+    known = state.written or {}
     for other in await store.family(run.tenant, run.family or run.run_id):
         if other.run_id == run.run_id or (writes.EVERY_TOOL in known and other.created_at < run.created_at):
             continue
-        effects = await branches.effects(store, run.tenant, (await load(store, run.tenant, other.run_id))[0])
-        news = [e for e in effects if (e.run_id, e.step) not in inherited and e.tool not in known]
+        theirs = await effects.of(store, (await load(store, run.tenant, other.run_id))[0])
+        news = (effects.written(theirs, state.writes) or {}).keys() - known.keys()
         if other.status in UNFINISHED or news:
             message = f"Run {run.run_id!r} cannot be resumed: run {other.run_id!r} has taken up its work."
             raise Conflict(message, hint="Fork it from its last step, so that any repeat needs approval.")
@@ -140,16 +140,29 @@ def _request(
     first = family[0].run_id
     run_id = check_name("The new run's id", f"{first}~{len(family)}")
     run, state = new_run(run_id, start, blobs, owned=True, origin=origin)
-    run = replace(run, family=first, if_busy="refuse" if origin else "queue")
+    context = start.origin.context if start.origin else None
+    forked_from = context[0] if context and context[0] != start.session else None
+    run = replace(run, family=first, forked_from=forked_from, if_busy="refuse" if origin else "queue")
     return Request((start.caller.tenant, run_id), run, state, True)
 
 
-async def _context(store: Store, run: RunInfo) -> tuple[str, int] | None:
+async def _origin(store: Store, run: RunInfo) -> ev.Origin | None:
     (first,) = await store.records(run.tenant, run.run_id, 0, 1)
-    origin: ev.Origin | None = getattr(ev.decode_fact(first.kind, first.payload), "origin", None)
-    if origin:
-        return origin.context
-    return (run.session, run.position) if run.session and run.position else None
+    return getattr(ev.decode_fact(first.kind, first.payload), "origin", None)
+
+
+async def _check_standing(store: Store, point: Point) -> None:
+    for write in writes.standing(writes.kept(point.state)):
+        if await effects.is_undone(store, point.state.start.caller.tenant, write):
+            message = (
+                f"From there the run would rely on {write.tool}, step {write.id}, which has been undone."
+            )
+            raise Conflict(message, hint="Rewind to that step, or to an earlier one.")
+
+
+async def _check_unused(store: Store, tenant: str, session: str | None) -> None:
+    if session and await store.runs(tenant, session=session, limit=1):
+        raise Conflict(f"Session {session!r} has a history of its own.", hint="Give the fork a new one.")
 
 
 async def _later_in_session(store: Store, run: RunInfo) -> list[RunInfo]:

@@ -18,7 +18,7 @@ from surefoot.core.events import Event, SignalReceived
 from surefoot.core.policy import DEFAULT_TENANT, Budget, check_number
 from surefoot.core.signals import Outside, Resume, Stop
 from surefoot.core.state import RunState
-from surefoot.kernel import branches, deploys, waiting
+from surefoot.kernel import branches, deploys, effects, waiting
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.inbox import Inbox
 from surefoot.kernel.journal import load, restore, to_event
@@ -206,9 +206,9 @@ class Runtime:
         await self._scheduler.store.standing(*_key(tenant, run_id))
         return await self.store.named_snapshots(tenant, run_id)
 
-    async def writes(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> list[branches.Effect]:
+    async def writes(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> list[effects.Effect]:
         """What a run and its children have written, or may have."""
-        return await branches.effects(self.store, tenant, await self.state(run_id, tenant=tenant))
+        return await effects.of(self.store, await self.state(run_id, tenant=tenant))
 
     async def fork(
         self,

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from surefoot import Budget, Compensation, ConfigError, Conflict, Rejected, tool
+from surefoot import Budget, Compensation, ConfigError, Conflict, Rejected, Runtime, tool
 from surefoot.testing import call
 from surefoot.tools import undo
-from tests.support.agents import QUICK, paying, scripted
+from tests.support.agents import QUICK, paying, scripted, until
 
 BROKEN = RuntimeError("the model broke")
 
@@ -160,3 +160,68 @@ def test_a_compensation_that_cannot_work_is_refused_at_once():
     ):
         with pytest.raises(ConfigError, match="ompensation"):
             Agency(**options)
+
+
+def obeying(agency):
+    def model(request):
+        last = request.messages[-1]
+        return (
+            last.text if last.role == "tool" else call("undo") if last.text == "undo" else booking(last.text)
+        )
+
+    return scripted(model, agency.book, undo)[0]
+
+
+async def test_the_models_undo_never_passes_over_a_write_in_doubt(rt):
+    agency = Agency(book_errors={"hotel": TimeoutError()})
+    agent = obeying(agency)
+    await rt.run(agent, "train", session="s")
+    (item,) = (await rt.run(agent, "hotel", session="s")).items
+    await rt.cancel(item.run_id)
+    assert "Nothing was undone" in (await rt.run(agent, "undo", session="s")).output
+    await rt.inbox.resolve(item.id, happened=True, result={"booking": "hotel"})
+    await rt.wait(item.run_id)
+    await rt.run(agent, "undo", session="s")
+    assert agency.log == ["+train", "+hotel", "-hotel"]
+
+
+async def test_a_keyed_compensation_undoes_each_booking(rt):
+    agency = Agency(key="what", cancel_options={"key": "booking"})
+    agent = obeying(agency)
+    for text in ("car", "undo", "car", "undo"):
+        await rt.run(agent, text, session="s")
+    assert agency.log == ["+car", "-car"] * 2
+
+
+async def test_a_fork_leaves_its_origins_writes_and_a_rewind_does_not_rely_on_undone_ones(rt):
+    agency = Agency()
+    await rt.run(scripted([*booking("flight"), "done"], agency.book)[0], "go", run_id="r")
+    failing, _ = scripted(lambda request: BROKEN, agency.book, name="failing")
+    assert ((await rt.fork("r", "m2", agent=failing)).status, agency.log) == ("failed", ["+flight"])
+    await rt.undo("r")
+    assert [effect.status for effect in await rt.writes("r")] == ["undone"]
+    with pytest.raises(Conflict, match="has been undone"):
+        await rt.rewind("r", "m2")
+
+
+async def test_a_childs_doubt_holds_the_undo_back_and_is_undone_once_settled_anywhere(path):
+    agency = Agency(book_errors={"hotel": TimeoutError()})
+    hotel, broken = (
+        scripted(booking("hotel"), agency.book, name="hotel")[0],
+        scripted(lambda request: until(lambda: "+hotel" in agency.log and BROKEN), name="broken")[0],
+    )
+    agent, _ = scripted(
+        [*booking("flight"), [call("hotel", input="go"), call("broken", input="go")]],
+        agency.book,
+        hotel,
+        broken,
+    )
+    async with Runtime(path) as rt:
+        result = await rt.run(agent, "go")
+    assert (result.status, "Nothing was undone" in result.error.hint, agency.log[2:]) == ("failed", True, [])
+    async with Runtime(path) as rt:  # which lacks the agents
+        await rt.inbox.resolve(result.items[0].id, happened=True, result={"booking": "hotel"})
+        await rt.wait(result.items[0].run_id)
+    async with Runtime(path, [agent]) as rt:
+        await rt.undo(result.run_id)
+    assert agency.log[2:] == ["-hotel", "-flight"]

@@ -85,3 +85,12 @@ async def test_a_runtime_prunes_only_if_told_to(path):
         assert await ids(rt)
     async with Runtime(path, retention=0):
         await until(lambda: not count(path, "runs"))
+
+
+async def test_a_pruned_session_is_not_remembered_for_whoever_takes_its_name(path):
+    echo, _ = scripted(lambda request: " ".join(m.text for m in request.messages if m.role == "user"))
+    async with Runtime(path, recover=False) as first, Runtime(path, recover=False) as second:
+        await first.run(echo, "secret", session="s", user="ann")
+        await second.prune(0)
+        await second.run(echo, "one", session="s", user="bob")
+        assert (await first.run(echo, "two", session="s", user="bob")).output == "one two"

@@ -92,7 +92,9 @@ def writes(
     """List what a run and its children have written, or may have."""
     effects = context.obj.use(lambda rt: rt.writes(run_id, tenant=tenant))
     if as_json:
-        return say_json({"items": effects})
+        return say_json(
+            {"items": [{name: getattr(e, name) for name in e.__struct_fields__[:-1]} for e in effects]}
+        )
     rows = [(e.run_id, e.step, e.status.replace("_", " "), f"{e.tool} {brief(e.arguments)}") for e in effects]
     return table(("RUN", "STEP", "STATUS", "WRITE"), rows) if rows else say("It has written nothing.")
 

@@ -62,6 +62,8 @@ class Write(Struct, frozen=True, omit_defaults=True, gc=False):
     instead_of: str = ""
     """The tool that it was a fallback for."""
     member: str = ""
+    borrowed: bool = False
+    """A fork has it in its history, but it is its origin's to undo."""
 
     @property
     def id(self) -> str:
@@ -83,6 +85,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     seq: int
     context: tuple[str, int] | None = None
     """The session, and the place in it, whose earlier history it has."""
+    replaces: bool = False
+    """It is a rewind, and takes over the earlier writes as its own."""
     new_input: bool = False
     results: dict[str, Any] = {}
     """By step, results that take the place of the real ones."""

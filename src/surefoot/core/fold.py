@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from surefoot.core import codec, writes
 from surefoot.core import events as ev
@@ -51,7 +52,7 @@ def begin(run_id: str, start: ev.RunStarted, at: float, origin: RunState | None 
 
 _INHERITED = (
     *("began_at", "messages", "calls", "reply_steps", "open_steps", "offered", "turns", "tool_calls"),
-    *("writes", "completions", "mailbox", "signal_ids", "held", "untrusted", "noted", "blobs"),
+    *("numbered", "completions", "mailbox", "signal_ids", "held", "untrusted", "noted", "blobs"),
 )
 
 
@@ -59,15 +60,17 @@ def _branch(state: RunState, origin: RunState, first: Message) -> None:
     assert state.start.origin
     for name in _INHERITED:
         setattr(state, name, getattr(origin, name))
+    replaces = state.start.origin.replaces
+    state.writes = [write if replaces else replace(write, borrowed=True) for write in writes.kept(origin)]
     for step, result in state.start.origin.results.items():
         call = state.calls[step]
         call.fallback_used, call.edited = None, False
         _ended(state, ev.CallEnded(step, "done", result, source="fork"))
     # What was open is decided afresh, with no key, approval or child of the branch that is left behind.
     for call in state.open:
-        asked = call.asked or call
         if call.step in state.reply_steps:
-            state.calls[call.step] = Call(call.step, asked.tool, asked.arguments, call.parent, call.reason)
+            turn, _, number = call.step.partition(".")
+            state.calls[call.step] = _proposed(state.messages[-1], turn, int(number), bool(call.damage))
         else:
             del state.calls[call.step]
     state.tool_calls -= len(state.open_steps)
@@ -125,15 +128,20 @@ def _replied(state: RunState, fact: ev.ModelReplied) -> None:
     state.messages.append(fact.message)
     if fact.usage:
         state.usage += fact.usage
-    for number, written in enumerate(fact.message.calls, 1):
-        step = f"{fact.step}.{number}"
-        call = Call(step, written.name, None, fact.step, fact.message.text or fact.message.reasoning)
-        if fact.truncated:
-            call.damage = "The token limit cut your reply short. Make the call again, more briefly."
-        else:
-            _read_arguments(call, written)
-        state.calls[step] = call
-        state.reply_steps.append(step)
+    for number in range(1, len(fact.message.calls) + 1):
+        call = _proposed(fact.message, fact.step, number, fact.truncated)
+        state.calls[call.step] = call
+        state.reply_steps.append(call.step)
+
+
+def _proposed(reply: Message, turn: str, number: int, truncated: bool) -> Call:
+    written = reply.calls[number - 1]
+    call = Call(f"{turn}.{number}", written.name, None, turn, reply.text or reply.reasoning)
+    if truncated:
+        call.damage = "The token limit cut your reply short. Make the call again, more briefly."
+    else:
+        _read_arguments(call, written)
+    return call
 
 
 def _read_arguments(call: Call, written: ToolCall) -> None:
@@ -183,6 +191,7 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
     call = state.calls.get(fact.step)
     if call is None:
         call = state.calls[fact.step] = Call(fact.step, fact.tool, None, fact.parent)
+        state.numbered += fact.step == state.next_step
     if fact.arguments is not UNSET:
         call.arguments = fact.arguments
     if call.status != "open":  # else it is planned again, for a stand-in
@@ -297,20 +306,8 @@ def _ended(state: RunState, fact: ev.CallEnded) -> None:
 def _wrote(state: RunState, call: Call, undo: dict[str, Any] | None) -> None:
     if state.undoing and state.undoing.started.step == call.step:
         return  # it only asked for the compensations
-    undoes, instead_of = call.undoes.id if call.undoes else "", call.asked.tool if call.asked else ""
-    write = ev.Write(
-        state.run_id,
-        call.step,
-        state.start.agent,
-        call.tool,
-        call.business_keys,
-        undo,
-        undoes,
-        instead_of,
-        call.member,
-    )
-    state.writes.append(write)
-    if state.undoing and state.undoing.started.error and not undoes:  # a doubt, settled on the way out
+    state.writes.append(write := writes.made_by(state, call, undo))
+    if state.undoing and state.undoing.started.error and not call.undoes:  # a doubt, settled on the way out
         state.undoing.writes.append(write)
         state.undoing.queue += [write] if undo is not None else []
 
@@ -360,6 +357,7 @@ def _child_ended(state: RunState, fact: ev.ChildEnded) -> None:
     call = state.calls[fact.step]
     before, now, below = call.spent or ev.Spent(), fact.spent, state.below
     call.child_status, call.spent, call.starved = fact.status, now, fact.starved
+    call.reported = fact.writes
     state.usage += now.usage - before.usage
     state.below = ev.Spent(
         below.turns + now.turns - before.turns,

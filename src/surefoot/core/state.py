@@ -80,6 +80,8 @@ class Call(Struct, omit_defaults=True, gc=False):
     child_status: Ending | None = None
     share: Budget | None = None
     spent: Spent | None = None
+    reported: tuple[Write, ...] = ()
+    """Its child's writes."""
     starved: str = ""
     clock: float = 0.0
     """The run's seconds when its child's began."""
@@ -138,6 +140,8 @@ class RunState(Struct, omit_defaults=True):
     share: Budget | None = None
     writes: list[Write] = field(default_factory=list)
     written: dict[str, Written] | None = None
+    numbered: int = 0
+    """The last of the step ids that were made up, as in `#3`."""
     keyed: bool = False
     """Some call has claimed a business key."""
     undoing: Undoing | None = None
@@ -218,6 +222,10 @@ class RunState(Struct, omit_defaults=True):
         calls = [self.calls[item.step] for item in self.items.values() if item.kind == "doubt"]
         own = (named.tool for call in calls for named in (call, call.asked) if named)
         return tuple(sorted({*self.doubted, *own}))
+
+    @property
+    def next_step(self) -> str:
+        return f"#{self.numbered + 1}"
 
     @property
     def spent(self) -> Spent:

@@ -31,7 +31,7 @@ def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
     """The facts that open a call, or that end it before it reaches its tool."""
     state, definition = driver.state, driver.definition
     written = state.calls.get(command.step)
-    step = command.step or f"#{len(state.calls) + 1}"
+    step = command.step or state.next_step
     as_written = written is not None and command.arguments is written.arguments
     arguments = (
         command.arguments if as_written else codec.plain(command.arguments, driver.scheduler.limits.nesting)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-
-from msgspec import Struct
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from surefoot.core import codec, writes
 from surefoot.core import events as ev
 from surefoot.core.errors import NotFound, suggestion
 from surefoot.core.state import RunState
+from surefoot.kernel import effects
 from surefoot.kernel.journal import load, replay, restore
 from surefoot.store.base import Record, RunInfo, Store
-from surefoot.tools.contract import shown
 
 UNFINISHED = ("queued", "running", "waiting")
 
@@ -23,19 +21,6 @@ class Point(NamedTuple):
     """As it was there."""
     latest: RunState
     """Of the run whose journal holds it."""
-
-
-class Effect(Struct, frozen=True):
-    """A write as a person is shown it."""
-
-    run_id: str
-    step: str
-    tool: str
-    arguments: Any
-    status: str
-    """`happened`, `undone`, `in_doubt` or `under_way`."""
-    keys: dict[str, str] | None = None
-    instead_of: str = ""
 
 
 async def find(store: Store, tenant: str, run_id: str, at: str | int, *, at_its_end: bool = False) -> Point:
@@ -75,39 +60,9 @@ def _before(records: Sequence[Record], step: str, at_its_end: bool) -> int | Non
     return found
 
 
-async def effects(store: Store, tenant: str, state: RunState) -> list[Effect]:
-    """What a run and its children have written or may have, with what it took over from its origin."""
-    states = {state.run_id: state}
-    undone = {write.undoes for write in state.writes}
-    found = []
-    for write in state.writes:
-        owner = states.get(write.run) or states.setdefault(
-            write.run, (await load(store, tenant, write.run))[0]
-        )
-        status = "undone" if write.id in undone else "happened"
-        arguments = owner.calls[write.step].arguments
-        found.append(
-            Effect(write.run, write.step, write.tool, arguments, status, write.keys, write.instead_of)
-        )
-    known = {(effect.run_id, effect.step) for effect in found}
-    for call in state.calls.values():
-        if call.child and (call.awaits_child or state.doubted):  # else it has reported all
-            theirs = await effects(store, tenant, (await load(store, tenant, call.child))[0])
-            found += [effect for effect in theirs if (effect.run_id, effect.step) not in known]
-        elif call.effect != "read" and (call.unknown or call.in_flight):
-            status, asked = "in_doubt" if call.unknown else "under_way", call.asked.tool if call.asked else ""
-            found.append(
-                Effect(state.run_id, call.step, call.tool, call.arguments, status, call.business_keys, asked)
-            )
-    return found
-
-
-async def written(
-    store: Store, tenant: str, point: Point, others: Sequence[RunInfo]
-) -> dict[str, ev.Written] | None:
+async def written(store: Store, tenant: str, point: Point, others: Sequence[RunInfo]) -> writes.ByTool:
     """What the other branches have written, that the new one will not have in its own history."""
-    kept = {(write.run, write.step) for write in point.state.writes}
-    found: dict[str, ev.Written] | None = None
+    found: writes.ByTool = None
     for run in others:
         if run.run_id == point.latest.run_id:  # it may have been stopped since it was read
             state = replay(
@@ -115,22 +70,19 @@ async def written(
             )
         else:
             state, _ = await load(store, tenant, run.run_id)
-        abandoned = [e for e in await effects(store, tenant, state) if (e.run_id, e.step) not in kept]
-        found = writes.merged(writes.merged(found, state.written), dict(_by_tool(abandoned)))
+        abandoned = effects.written(await effects.of(store, state), writes.kept(point.state))
+        found = writes.merged(writes.merged(found, state.written), abandoned)
         if run.status in UNFINISHED:
             live = ev.Written(f"run {run.run_id} is still going, and may make it too")
             found = writes.merged(found, {writes.EVERY_TOOL: live})
-    return found or None
+    return found
 
 
-def _by_tool(abandoned: Sequence[Effect]) -> Iterator[tuple[str, ev.Written]]:
-    groups: dict[str, list[Effect]] = {}
-    for effect in abandoned:
-        for tool in filter(None, (effect.tool, effect.instead_of)):
-            groups.setdefault(tool, []).append(effect)
-    for tool, group in groups.items():
-        last, more = group[-1], f", and {len(group) - 1} more" if len(group) > 1 else ""
-        where = f"{last.tool} {shown(last.arguments)} ({last.status.replace('_', ' ')}), "
-        where += f"step {last.step} of run {last.run_id}{more}"
-        keys = tuple(key for effect in group for key in (effect.keys or {}).values())
-        yield tool, ev.Written(where, keys if all(effect.keys for effect in group) else None)
+async def written_by_forks(store: Store, tenant: str, session: str) -> writes.ByTool:
+    """A session must not blindly repeat what was done in a fork of it."""
+    found: writes.ByTool = None
+    for run in await store.forks(tenant, session):
+        state, _ = await load(store, tenant, run.run_id)
+        borrowed = (write for write in state.writes if write.borrowed)
+        found = writes.merged(found, effects.written(await effects.of(store, state), borrowed))
+    return found

@@ -14,6 +14,7 @@ from surefoot.core import codec
 from surefoot.core import events as ev
 from surefoot.core.errors import NotFound
 from surefoot.core.state import Call
+from surefoot.core.writes import UNDO_KEY
 from surefoot.kernel import results
 from surefoot.kernel.admission import refusal
 from surefoot.kernel.journal import key_address, load
@@ -30,7 +31,7 @@ def keys_of(driver: Driver, call: Call, tool: Tool) -> dict[str, str]:
     if call.asked and tool.effect != "read" and (asked := driver.asked_tool(call)):
         users.append((asked, call.asked.arguments))
     keys = {t.full_name: t.key_of(t.input.convert(arguments)) for t, arguments in users if t.key_of}
-    return keys | {"surefoot:undo": f"step {call.undoes.id}"} if call.undoes else keys
+    return {UNDO_KEY: call.undoes.id, **keys} if call.undoes and tool.effect != "read" else keys
 
 
 async def claim(driver: Driver, call: Call, tool: Tool, keys: dict[str, str]) -> bool:
@@ -45,6 +46,9 @@ async def claim(driver: Driver, call: Call, tool: Tool, keys: dict[str, str]) ->
                 await journal.commit(ev.KeysClaimed(call.step, keys))
             elif (holder.run_id, holder.step) == (driver.state.run_id, call.step):
                 break
+            elif holder.state == "done" and name == UNDO_KEY:
+                driver.record(refusal(call.step, "already_undone", f"Run {holder.run_id} has undone it."))
+                return False
             elif holder.state != "under_way" or time.time() > patience:
                 driver.record(await _duplicate(driver, call, key, holder))
                 return False
@@ -65,7 +69,8 @@ async def _duplicate(driver: Driver, call: Call, key: str, holder: KeyHolder) ->
         return refusal(call.step, "already_done", f"{message}. Do not repeat it.")
     earlier = theirs.calls[holder.step]
     if theirs.start.caller.user == driver.state.start.caller.user:  # else it is not this user's to see
-        if (earlier.tool, earlier.arguments, earlier.status) == (call.tool, call.arguments, "done"):
+        is_same = (earlier.tool, earlier.arguments, earlier.status) == (call.tool, call.arguments, "done")
+        if is_same and not call.undoes:  # the write may have been made again since
             same = results.ended(driver, call, await results.recall(driver, earlier), "key")
             if same.status == "done":
                 return same

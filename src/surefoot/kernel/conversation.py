@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 from surefoot.core import codec, writes
-from surefoot.core.events import RESUMABLE, Origin, SessionJoined, Write, Written
+from surefoot.core.events import RESUMABLE, Origin, SessionJoined, Written
 from surefoot.core.messages import Message
 from surefoot.core.state import RunState
 from surefoot.kernel.journal import restore
@@ -64,8 +64,7 @@ class Conversation:
         self.untrusted = False
         self.has_doubts = False
         self.noted: set[str] = set()
-        self.writes: Sequence[Write] = ()
-        """Those of the last run that made any."""
+        self.opener: str | None = None
         self.written: dict[str, Written] | None = None
         self.answered: dict[str, Any] = {}
         """The outputs for messages that an earlier run took up, by the runs that brought them."""
@@ -91,8 +90,6 @@ class Conversation:
         self.untrusted = self.untrusted or state.untrusted
         self.has_doubts = self.has_doubts or state.left_doubts
         self.written = writes.merged(self.written, state.written)
-        if any(not write.undoes for write in state.writes):
-            self.writes = state.writes
         if state.status == "completed":
             self.answered |= {
                 run: state.output for run, turns in state.steered.items() if turns < state.turns
@@ -101,7 +98,7 @@ class Conversation:
     def go_back(self, earlier: Conversation) -> None:
         """What was said since is left behind. What was done since is not forgotten."""
         self.messages, self.memo, self._taken = earlier.messages, {}, 0
-        self.noted, self.writes = earlier.noted, earlier.writes
+        self.noted = earlier.noted
         self.unloaded += earlier.unloaded
         self.results |= earlier.results
         self.written = writes.merged(self.written, earlier.written)
@@ -122,10 +119,11 @@ class Sessions:
         self._store = store
         self._recent: OrderedDict[tuple[str, str], Conversation] = OrderedDict()
 
-    async def before(self, tenant: str, session: str, position: int) -> Conversation:
+    async def before(self, tenant: str, session: str, position: int, opener: str | None) -> Conversation:
         conversation = self._recent.pop((tenant, session), None)
-        if conversation is None or conversation.position >= position:
+        if conversation is None or conversation.position >= position or conversation.opener != opener:
             conversation = Conversation((tenant, session))
+            conversation.opener = opener
         await self._extend(conversation, tenant, session, position)
         return conversation
 

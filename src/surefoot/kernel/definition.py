@@ -21,6 +21,7 @@ from surefoot.models.base import Model, ToolSpec
 from surefoot.models.schemas import adapt_schema
 from surefoot.store.base import Blob
 from surefoot.tools.builtin import AgentTool, read_result
+from surefoot.tools.compensation import Compensation
 from surefoot.tools.tool import Tool
 from surefoot.tools.waits import any_wait
 
@@ -63,7 +64,7 @@ class Definition:
         stand_ins = [tool.fallback.tool for tool in self.own_tools if tool.fallback and tool.fallback.tool]
         self.healths = {tool.health for tool in (*self.own_tools, *stand_ins) if tool.health}
         self.compensations = {
-            t.full_name: t.compensation.tool for t in (*stand_ins, *self.own_tools) if t.compensation
+            t.full_name: t.compensation for t in (*stand_ins, *self.own_tools) if t.compensation
         }
         self.replayed = self.strategy if isinstance(self.strategy, Replayed) else None
         self._stand_in_models: dict[str, Sequence[Model]] = {model.name: [model] for model in self.models}
@@ -166,12 +167,13 @@ def tool_for(definitions: Mapping[str, Definition], definition: Definition, call
 def asked_tool(definitions: Mapping[str, Definition], definition: Definition, call: Call) -> Tool | None:
     asked = call.asked or call
     if call.undoes:
-        tool = compensation_for(definitions, call.undoes)
+        compensation = compensation_for(definitions, call.undoes)
+        tool = compensation.tool if compensation else None
         return tool if tool and tool.full_name == (asked.member or asked.tool) else None
     return definition.members.get(asked.member) if asked.member else definition.tools.get(asked.tool)
 
 
-def compensation_for(definitions: Mapping[str, Definition], write: Write) -> Tool | None:
+def compensation_for(definitions: Mapping[str, Definition], write: Write) -> Compensation | None:
     definition = definitions.get(write.agent)
     return definition.latest.compensations.get(write.member or write.tool) if definition else None
 

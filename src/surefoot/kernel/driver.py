@@ -264,7 +264,9 @@ class Driver:
                 jobs += [(call.step, partial(pipeline.move, self, call)) for call in pipeline.movable(self)]
         if state.stop:
             stopping.wind_down(self)
-            return () if state.stop else self._advance()  # it may have begun to undo its writes
+            return (
+                () if state.stop or self.closed else self._advance()
+            )  # it may have begun to undo its writes
         if not (jobs or self.jobs or self.closed):
             self.park(ready=not can_work)
         return jobs

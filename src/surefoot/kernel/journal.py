@@ -13,6 +13,7 @@ from surefoot.core import codec, fold
 from surefoot.core import events as ev
 from surefoot.core.errors import StoreError
 from surefoot.core.state import Call, RunState
+from surefoot.core.writes import UNDO_KEY
 from surefoot.store.base import Append, CallInfo, Item, Lease, Record, Release, Store
 from surefoot.store.packing import corrupt
 
@@ -172,9 +173,11 @@ class Journal:
             if not (call and call.business_keys) or (type(fact) is not ev.KeysClaimed and call.unknown):
                 continue
             run_id = self.state.run_id
-            if call.undoes and call.happened:  # what was undone may be done again
+            if call.undoes and call.happened:  # what was undone may be done again, and undone again
                 self.stage(keys=(call.undoes.run, call.undoes.step, None))
-            if call.happened or type(fact) in (ev.KeysClaimed, ev.LateResult):
+                self.stage(keys=(run_id, call.step, None))
+                self.stage(keys=(run_id, call.step, key_address(UNDO_KEY, call.undoes.id)))
+            elif call.happened or type(fact) in (ev.KeysClaimed, ev.LateResult):
                 for tool, key in call.business_keys.items():
                     self.stage(keys=(run_id, call.step, key_address(tool, key)))
             elif not call.in_flight:

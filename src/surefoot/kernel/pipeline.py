@@ -83,7 +83,7 @@ async def move(driver: Driver, call: Call) -> None:
     elif tool.kind == "wait":
         waits.move(driver, call)
     elif tool.kind == "undo":
-        driver.record(*() if state.undoing else [undoing.for_call(driver, call)])
+        await undoing.begin(driver, call)
     elif tool.kind == "blob":
         driver.record(await results.read_on(driver, call))
     elif call.retry_at and (wait := call.retry_at - time.time()) > 0:

@@ -15,6 +15,7 @@ from surefoot.core.errors import Failure, InvalidValue
 from surefoot.core.messages import READ_TOOL
 from surefoot.core.policy import Caller
 from surefoot.core.state import Call
+from surefoot.core.writes import DEFERRED
 from surefoot.files import File, split_input
 from surefoot.kernel.definition import effect_of
 from surefoot.store.base import Blob, Store
@@ -50,7 +51,7 @@ def ended(
     except InvalidValue as error:
         return unusable(call, tool, Failure.of(error), source)
     fact = ev.CallEnded(call.step, "done", value, source=source, mismatch=mismatch)
-    if tool and (tool.untrusted or tool.cost or tool.compensation or source != "tool"):
+    if tool is None or tool.untrusted or tool.cost or tool.compensation or source != "tool":
         undo = undo_arguments(tool, call, value)
         fact = replace(fact, untrusted=_is_untrusted(tool, source), cost=_cost(tool, source), undo=undo)
     return _with_blobs(driver, fact, data, files) if files or size > limits.inline_result_bytes else fact
@@ -88,7 +89,9 @@ def _is_untrusted(tool: Tool | None, source: ev.Source) -> bool:
 
 def undo_arguments(tool: Tool | None, call: Call, result: Any) -> dict[str, Any] | None:
     """Worked out now and journalled, so that an undo needs neither the result nor today's code."""
-    if not (tool and tool.compensation):
+    if tool is None:
+        return None if call.effect == "read" or call.child else {DEFERRED: [call.arguments, result, call.key]}
+    if not tool.compensation:
         return None
     try:
         return tool.compensation.arguments_for(call.arguments, result, call.key)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from surefoot.core import events as ev
 from surefoot.core import writes
@@ -12,13 +13,14 @@ from surefoot.core.errors import Failure
 from surefoot.core.signals import Stop
 from surefoot.core.state import Call, RunState
 from surefoot.kernel import attempts, children, doubts
-from surefoot.kernel.definition import effect_of
+from surefoot.kernel.definition import compensation_for, effect_of
 from surefoot.store.base import Release
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
 _URGENCY = ("failed", "timed_out", "cancelled")
+_NOT_UNDONE = "Nothing was undone, since a write is in doubt: resolve that, then resume or undo the run."
 _MEANT_TO_RESUME = ("budget_", "fatal", "price_unknown")
 
 
@@ -43,18 +45,21 @@ def wind_down(driver: Driver) -> None:
     for item in list(state.items.values()):
         if item.kind != "doubt":
             driver.record(ev.ItemClosed(item.item, "withdrawn"))
-    if _must_undo(driver, stop.error) and stop.status == "failed":
-        # A doubt stays open, and is settled before anything is undone.
-        driver.record(
-            *(dropped(call) for call in state.open if not _in_doubt(driver, call)),
-            ev.UndoStarted(error=stop.error),
-        )
-        driver.second_looks.update(item.step for item in state.items.values())
-        return
+    error = stop.error
+    if stop.status == "failed" and _may_undo(driver, error):
+        if not driver.has_agent:  # only its agent can say whether to
+            driver.park(ready=True)
+            return
+        if not state.doubted:  # its own doubts stay open, and are settled before anything is undone
+            unsent = (dropped(call) for call in state.open if not _in_doubt(driver, call))
+            driver.record(*unsent, ev.UndoStarted(error=error))
+            driver.second_looks.update(item.step for item in state.items.values())
+            return
+        error = replace(error, hint=f"{error.hint} {_NOT_UNDONE}".strip())
     for call in state.open:
         if _in_doubt(driver, call) and not call.item:
             driver.record(doubts.item_for(call))
-    end(driver, ev.RunEnded(stop.status, error=stop.error, partial="".join(driver.streamed)))
+    end(driver, ev.RunEnded(stop.status, error=error, partial="".join(driver.streamed)))
 
 
 def dropped(call: Call) -> ev.CallEnded:
@@ -67,15 +72,21 @@ def _in_doubt(driver: Driver, call: Call) -> bool:
     return call.unknown and effect_of(call, driver.tool(call)) != "read"
 
 
-def _must_undo(driver: Driver, error: Failure) -> bool:
+def _may_undo(driver: Driver, error: Failure) -> bool:
     state = driver.state
     if state.start.parent or state.undoing or state.undone or error.code.startswith(_MEANT_TO_RESUME):
         return False
+    standing = [write for write in writes.standing(state.writes) if write.undo is not None]
+    if not driver.has_agent:
+        return bool(standing)
     doubted = (driver.tool(call) for call in state.open if _in_doubt(driver, call))
-    undoable = any(w.undo is not None for w in writes.standing(state.writes)) or any(
-        t and t.compensation for t in doubted
+    undoable = any(
+        writes.DEFERRED not in (w.undo or ()) or compensation_for(driver.scheduler.definitions, w)
+        for w in standing
     )
-    return undoable and (not driver.has_agent or driver.definition.undo_on_failure)
+    return driver.definition.undo_on_failure and (
+        undoable or any(tool and tool.compensation for tool in doubted)
+    )
 
 
 def end(driver: Driver, fact: ev.RunEnded, *before: ev.Fact) -> None:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from surefoot.core import events as ev
+from surefoot.core import writes
 from surefoot.core.errors import Failure
-from surefoot.kernel import stopping
+from surefoot.kernel import branches, stopping
 from surefoot.kernel.definition import effect_of
 from surefoot.kernel.items import new_item
 from surefoot.kernel.journal import to_record
@@ -55,12 +58,16 @@ async def prepare(driver: Driver, run: RunInfo) -> None:
     if state.end or state.stop or state.blocked or not driver.has_agent:
         return
     if run.session and run.position:
-        driver.conversation = await sessions.before(run.tenant, run.session, run.position)
+        driver.conversation = await sessions.before(run.tenant, run.session, run.position, run.opener)
     if state.start.origin:
         await sessions.go_back(driver.conversation, run.tenant, state.start.origin)
     if run.run_id in driver.conversation.answered:
         stopping.end(driver, ev.RunEnded("completed", driver.conversation.answered.pop(run.run_id)))
         return
     if not state.joined:
-        driver.record(await sessions.inheritance(driver.conversation))
+        joined = await sessions.inheritance(driver.conversation)
+        if run.forked and run.session:
+            forks = await branches.written_by_forks(driver.journal.store, run.tenant, run.session)
+            joined = replace(joined, written=writes.merged(joined.written, forks))
+        driver.record(joined)
     driver.note_definition()

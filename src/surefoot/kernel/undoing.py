@@ -8,22 +8,41 @@ from msgspec.structs import replace
 
 from surefoot.core import events as ev
 from surefoot.core import faults, writes
-from surefoot.core.errors import Failure, SurefootError
+from surefoot.core.errors import Conflict, Failure, SurefootError
 from surefoot.core.messages import Message
 from surefoot.core.state import Call, RunState, Undoing
-from surefoot.kernel import admission, results, stopping
+from surefoot.kernel import admission, effects, results, stopping
 from surefoot.kernel.definition import compensation_for
+from surefoot.kernel.journal import restore
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
 
-def for_call(driver: Driver, call: Call) -> ev.UndoStarted:
+async def begin(driver: Driver, call: Call) -> None:
     """The model has asked. That means this run's writes, or if it has none, those of the last that had."""
-    own = any(not write.undoes for write in driver.state.writes)
-    return ev.UndoStarted(
-        call.step, writes=None if own else tuple(writes.standing(driver.conversation.writes))
-    )
+    try:
+        targets = effects.to_undo(await _latest_effects(driver))
+    except Conflict as doubt:
+        return driver.record(
+            admission.refusal(call.step, doubt.code, f"{doubt.message} A person must check.")
+        )
+    return driver.record(*() if driver.state.undoing else [ev.UndoStarted(call.step, writes=targets)])
+
+
+async def _latest_effects(driver: Driver) -> list[effects.Effect]:
+    await driver.journal.commit()
+    store, state = driver.journal.store, driver.state.copy()
+    run = (await store.standing(driver.journal.lease.tenant, state.run_id)).run
+    position = run.position or 0
+    while True:
+        found = await effects.of(store, state)
+        if origin := state.start.origin:  # what a rewind left behind is not what "was just done"
+            position = origin.context[1] if origin.context and origin.context[0] == run.session else 0
+        if not run.session or position <= 1 or any(not effect.write.undoes for effect in found):
+            return found
+        ((run_id, records),) = await store.history(run.tenant, run.session, position - 2, position)
+        state, position = await restore(store, run.tenant, run_id, records), position - 1
 
 
 def advance(driver: Driver, undoing: Undoing) -> None:
@@ -55,20 +74,24 @@ _NO_RESUMING = (
 
 
 def _planned(driver: Driver, write: ev.Write) -> list[ev.Fact]:
-    step = f"#{len(driver.state.calls) + 1}"
+    step = driver.state.next_step
     reason = f"It undoes {write.tool}, step {write.id}."
-    tool = compensation_for(driver.scheduler.definitions, write)
+    compensation = compensation_for(driver.scheduler.definitions, write)
+    tool, arguments = compensation.tool if compensation else None, write.undo or {}
     bare = ev.CallPlanned(
         step, tool.name if tool else write.tool, "read", write.undo, reason=reason, undoes=write
     )
     try:
-        if tool is None:
+        if tool is None or compensation is None:
             raise SurefootError(
                 f"Agent {write.agent!r} has no compensation for it here.", code="unknown_tool"
             )
-        planned = admission.plan(driver, Call(step, tool.name, write.undo, ordered=False), tool, False)
-    except SurefootError as error:
-        return [bare, admission.refusal(step, error.code, error.message)]
+        if writes.DEFERRED in arguments:
+            arguments = compensation.arguments_for(*arguments[writes.DEFERRED])
+        planned = admission.plan(driver, Call(step, tool.name, arguments, ordered=False), tool, False)
+    except Exception as error:
+        failure = Failure.of(error)
+        return [bare, admission.refusal(step, failure.code, failure.message)]
     return [replace(planned, reason=reason, undoes=write)]
 
 
@@ -78,10 +101,10 @@ def _report(state: RunState, undoing: Undoing) -> dict[str, list[dict[str, Any]]
         entry = {"tool": write.tool, "run_id": write.run, "step": write.step}
         call = state.calls.get(undoing.steps.get(write.id, ""))
         why = "It has no compensation." if call is None else call.error.message if call.error else ""
-        if call and call.source == "fallback":
+        if call and call.fallback_used and not call.error:
             why = "Its compensation failed."
         if call and (
-            call.happened or call.source == "key" or (call.error and call.error.code == "already_done")
+            (call.happened and call.effect != "read") or (call.error and call.error.code == "already_undone")
         ):
             report["undone"].append(entry)
         else:

@@ -65,6 +65,8 @@ class NewRun(Struct, frozen=True):
     blobs: Sequence[Blob] = ()
     family: str | None = None
     """For a fork, a rewind or an undo: the first run of those that it descends from."""
+    forked_from: str | None = None
+    """The session whose history a fork has."""
     if_busy: IfBusy | Steer = "queue"
     """What to do if its session has unfinished runs. Unless it is refused, it is queued behind them."""
 
@@ -85,6 +87,10 @@ class RunInfo(Struct, frozen=True):
     """The last event when it was last released."""
     created_at: float
     family: str | None
+    opener: str | None
+    """The first run of its session. It tells the session from a pruned one of the same name."""
+    forked: bool
+    """Its session has forks."""
 
 
 class Admission(Struct, frozen=True):
@@ -296,6 +302,8 @@ class Store(Protocol):
 
     async def family(self, tenant: str, first: str) -> Sequence[RunInfo]:
         """A run and all that descend from it, oldest first."""
+
+    async def forks(self, tenant: str, session: str) -> Sequence[RunInfo]: ...
 
     async def unfinished(self, after: tuple[str, str], limit: int) -> Sequence[RunInfo]:
         """Of every tenant, in the order of tenant and id."""

@@ -28,7 +28,7 @@ ORDER BY position LIMIT ?;
 SELECT owner, wake_at, children, due_at, asleep FROM runs WHERE tenant = ? AND id = ?;
 
 -- name: insert_run
-INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, NULL, NULL, NULL);
+INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, ?, NULL, NULL, NULL);
 
 -- name: heads
 SELECT json_group_array(json_array(lease.key, events.seq, hex(events.link)))
@@ -195,6 +195,9 @@ SELECT {run} FROM runs WHERE rowid IN (
     SELECT rowid FROM runs WHERE tenant = :tenant AND id = :first
     UNION ALL SELECT rowid FROM runs WHERE tenant = :tenant AND family = :first)
 ORDER BY rowid;
+
+-- name: forks
+SELECT {run} FROM runs WHERE tenant = ? AND forked_from = ?;
 
 -- name: unfinished
 SELECT {run} FROM runs WHERE (tenant, id) > (?, ?) AND status IN ('queued', 'running', 'waiting')

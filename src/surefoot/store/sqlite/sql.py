@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-_RUN = (
-    "tenant, id, agent, user, session, position, parent, root, input_digest, status, seq, created_at, family"
-)
+_RUN = """tenant, id, agent, user, session, position, parent, root, input_digest, status, seq, created_at,
+family, (SELECT id FROM runs AS other WHERE tenant = runs.tenant AND session = runs.session AND position = 1),
+EXISTS (SELECT 1 FROM runs AS other WHERE tenant = runs.tenant AND forked_from = runs.session)"""
 _ITEM = (
     "id, kind, run, step, tool, arguments, detail, agent, user, session, root, opened_at, "
     "name, schema, decider, expires_at, verdict, decided_by"

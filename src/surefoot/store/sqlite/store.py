@@ -190,6 +190,9 @@ class SqliteStore:
     async def family(self, tenant: str, first: str) -> Sequence[base.RunInfo]:
         return await self._rows(base.RunInfo, "family", {"tenant": tenant, "first": first})
 
+    async def forks(self, tenant: str, session: str) -> Sequence[base.RunInfo]:
+        return await self._rows(base.RunInfo, "forks", (tenant, session))
+
     async def unfinished(self, after: tuple[str, str], limit: int) -> Sequence[base.RunInfo]:
         return await self._rows(base.RunInfo, "unfinished", (*after, limit))
 

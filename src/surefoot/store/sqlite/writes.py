@@ -166,7 +166,8 @@ class Writes:
         schedule = (self._liveness.worker if token else None, token, None if queued else new.first.at)
         status = "queued" if queued else "running"
         self._db.execute(
-            SQL["insert_run"], (*about, status, new.first.at, self._chain.key_id, *schedule, new.family)
+            SQL["insert_run"],
+            (*about, status, new.first.at, self._chain.key_id, *schedule, new.family, new.forked_from),
         )
         events: list[Row] = []
         self._link(new.lease, self._chain.origin(tenant, run_id), [new.first], events)

@@ -17,6 +17,7 @@ CREATE TABLE runs (
     wake_at REAL,               -- when it can be claimed; null while it is at rest
     children TEXT,              -- the runs that it waits for, as JSON
     family TEXT,                -- the run that a fork, rewind or undo descends from
+    forked_from TEXT,           -- the session whose history a fork has
     due_at REAL,                -- its next timer, while it has no owner
     asleep INTEGER,             -- it waits for that timer alone
     released_at REAL,
@@ -24,6 +25,7 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX runs_family ON runs (tenant, family) WHERE family IS NOT NULL;
+CREATE INDEX runs_forks ON runs (tenant, forked_from) WHERE forked_from IS NOT NULL;
 CREATE INDEX runs_children ON runs (tenant, root) WHERE parent IS NOT NULL;
 CREATE INDEX runs_awake ON runs (owner, wake_at) WHERE wake_at IS NOT NULL;
 CREATE UNIQUE INDEX runs_session ON runs (tenant, session, position) WHERE position IS NOT NULL;
