@@ -70,7 +70,6 @@ async def test_a_fork_of_a_live_run_asks_for_every_write(rt):
     )
     await rt.start(agent, "go", run_id="r")
     await until(lambda: started)
-    await rt.snapshots("r")
     (item,) = (await rt.fork("r", "m1.1", result="ok")).items
     assert ("still going" in item.detail, ledger) == (True, [])
 

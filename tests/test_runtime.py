@@ -4,6 +4,7 @@ import time
 import pytest
 
 from surefoot import (
+    Agent,
     Budget,
     ConfigError,
     Conflict,
@@ -19,7 +20,7 @@ from surefoot.core.events import ChildEnded
 from surefoot.core.messages import Message, Usage
 from surefoot.core.signals import ChildReport
 from surefoot.models import ModelError, ModelReply
-from surefoot.testing import call
+from surefoot.testing import ScriptedModel, call
 from tests.support.agents import facts, hanging, kinds, paying, scripted, until
 
 STEPS = [call("pay", order="1"), "done"]
@@ -192,7 +193,8 @@ async def test_a_run_has_fifty_turns_unless_told_otherwise(rt):
 async def test_a_budget_binds_even_where_usage_or_price_is_not_reported(rt):
     agent, _ = scripted(lambda request: call("pay", order="文" * 100), paying([]))
     assert (await rt.run(agent, "go", budget=Budget(tokens=500))).error.code == "budget_tokens"
-    assert (await rt.run(agent, "go", budget=Budget(cost=1))).error.code == "price_unknown"
+    unlisted = Agent("unlisted", model=ScriptedModel(["hi"], "openai:unlisted"))
+    assert (await rt.run(unlisted, "go", budget=Budget(cost=1))).error.code == "price_unknown"
 
 
 async def test_running_out_of_seconds_times_the_run_out_and_its_write_is_in_doubt(rt):

@@ -68,3 +68,8 @@ async def test_missed_firings_are_made_up_for_once(path, catch_up, count):
 def test_a_bad_schedule_is_refused_at_once(cron, options, words):
     with pytest.raises(ConfigError, match=words):
         Schedule("s", cron, AGENT, **options)
+
+
+def test_the_next_firing_is_never_past_in_an_hour_that_repeats():
+    now = datetime.fromisoformat("2026-10-25T02:10+01:00").timestamp()
+    assert Schedule("s", "30 2 * * *", AGENT, timezone="Europe/Berlin").after(now) == now + 86400 + 1200

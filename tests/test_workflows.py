@@ -224,3 +224,103 @@ async def test_misuse_is_explained(rt):
         assert words in str((await rt.run(workflow(function), "")).error)
     with pytest.raises(ConfigError, match="async def"):
         workflow(lambda wf: None)
+
+
+async def test_a_step_that_is_refused_at_once_is_heard_of_under_a_timeout(rt):
+    @workflow(tools=[slow])
+    async def flow(wf):
+        async with asyncio.timeout(3600):
+            await wf.call(slow, seconds="abc")
+
+    assert "Correct its arguments" in (await rt.run(flow, "")).error.message
+
+
+async def test_a_person_is_waited_for_openly_whatever_sleeps_beside(rt):
+    @workflow
+    async def child(wf, ask: bool):
+        await (wf.ask("?") if ask else wf.sleep(3600))
+
+    @workflow(tools=[child])
+    async def flow(wf, below: bool):
+        await asyncio.gather(wf.run(child, below), wf.sleep(3600) if below else wf.ask("?"))
+
+    assert [len((await rt.run(flow, below)).items) for below in (True, False)] == [1, 1]
+
+
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize(("late", "outcome"), [(False, "paid"), (True, "unpaid")])
+async def test_after_an_outage_waits_end_in_the_order_of_their_times(path, own, late, outcome):
+    @workflow
+    async def flow(wf):
+        try:
+            async with asyncio.timeout(None if own else 0.7):
+                return await wf.wait_for("paid", timeout=0.7 if own else None)
+        except (TimeoutError, StepFailed):
+            return "unpaid"
+
+    async with Runtime(path) as rt:
+        await rt.run(flow, "", run_id="r")
+    async with Runtime(path) as rt:
+        await asyncio.sleep(0.7 * late)
+        await rt.signal("r", "paid", "paid")
+        await asyncio.sleep(0.7 * (not late))
+    async with Runtime(path, [flow]) as rt:
+        assert (await rt.wait("r")).output == outcome
+
+
+async def test_a_wait_neither_uses_a_budget_nor_hides_that_it_is_spent(rt):
+    ledger = []
+
+    @workflow(tools=[paying(ledger)], budget=Budget(tool_calls=2))
+    async def flow(wf):
+        async with asyncio.timeout(3600):
+            for order in "123":
+                await wf.call("pay", order=order)
+
+    assert ((await rt.run(flow, "")).error.code, ledger) == ("budget_tool_calls", ["1", "2"])
+
+
+async def test_a_waiting_child_leaves_its_workflow_some_budget(rt):
+    ledger = []
+
+    @workflow
+    async def child(wf):
+        await wf.wait_for("go")
+
+    @workflow(tools=[child, paying(ledger)], budget=Budget(tool_calls=10))
+    async def flow(wf):
+        waiting = asyncio.create_task(wf.run(child, ""))
+        await wf.sleep(0.1)
+        await wf.call("pay", order="1")
+        await waiting
+
+    await rt.start(flow, "")
+    await until(lambda: ledger)
+
+
+async def test_generators_sets_and_reworded_prompts_replay(path):
+    ledger = []
+
+    def version(words):
+        tag = tool(lambda tags: ledger.append(tags), name="tag")
+
+        @workflow(name="flow", tools=[tag], model=ScriptedModel(["ok"]))
+        async def flow(wf):
+            async def pages():
+                try:
+                    yield 1
+                finally:
+                    await wf.call(tag, tags={"c", "a", "b"})
+
+            async for _ in pages():
+                break
+            await wf.model(words)
+            return await wf.ask(words, {"type": "string", "description": words})
+
+        return flow
+
+    async with Runtime(path) as rt:
+        (item,) = (await rt.run(version("old"), "")).items
+    async with Runtime(path, [version("new")]) as rt:
+        await rt.inbox.answer(item.id, "yes")
+        assert ((await rt.wait(item.run_id)).output, ledger) == ("yes", [["a", "b", "c"]])

@@ -79,6 +79,7 @@ class Agent:
                 'Give one, such as "openai:gpt-4o".',
             )
             _require(isinstance(instructions, str), "instructions is not text", "Give a string.")
+            _require(isinstance(holding_reply, str), "holding_reply is not text", "Give a string.")
             _require(isinstance(tools, Iterable), "tools is not a list", "Write tools=[…].")
             _require(isinstance(model_retry, Retry), "model_retry is not a Retry", "Give Retry(attempts=…).")
             _require(

@@ -35,10 +35,15 @@ class Changes(TypedDict, total=False):
     budget: Budget | None
 
 
-async def root_run(store: Store, tenant: str, run_id: str) -> RunInfo:
-    run = (await store.standing(tenant, run_id)).run
+async def root_run(scheduler: Scheduler, tenant: str, run_id: str) -> RunInfo:
+    """One that may be gone back in, with all that it has done so far in the store."""
+    await scheduler.flush(tenant, run_id)
+    run = (await scheduler.store.standing(tenant, run_id)).run
     if run.parent:
         raise Conflict(f"Run {run_id!r} is a child.", hint=f"Name run {run.root!r}, which it is part of.")
+    for last in await scheduler.store.records(tenant, run_id, run.seq - 1, 1) if run.session else ():
+        if host := getattr(ev.decode_fact(last.kind, last.payload), "taken_up_by", ""):
+            raise Conflict(f"The message of run {run_id!r} steered another run.", hint=f"Name run {host!r}.")
     return run
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -11,6 +12,7 @@ from surefoot.core import codec
 from surefoot.core.errors import Failure, SurefootError
 from surefoot.core.events import RESUMABLE
 from surefoot.core.messages import Usage
+from surefoot.core.policy import DEFAULT_TENANT
 from surefoot.core.state import Status
 from surefoot.store.base import Item
 
@@ -32,12 +34,14 @@ class RunResult:
     cause: BaseException | None = field(default=None, repr=False, compare=False)
     """The exception that stopped it, if that was raised in this process."""
     partial: str = ""
-    """If it was stopped: what had been streamed of its reply, or else the last thing that its model said."""
+    """If it was stopped: what had come of its reply, or else the last thing that its model said."""
     holding_reply: str = ""
     """If it is waiting: what to tell its user meanwhile."""
-
     signals: tuple[str, ...] = ()
     """The outside signals that it waits for."""
+    tenant: str = DEFAULT_TENANT
+    undone: bool = False
+    """It failed, and its writes were compensated, so it cannot be resumed."""
 
     @property
     def reply(self) -> str:
@@ -52,20 +56,24 @@ class RunResult:
         )
         error = str(self.error) if self.error and self.status != "cancelled" else ""
         if self.behind:
-            why = "waits for a person" if self.items else "is unfinished, and no worker is driving it"
+            why = "waits for a person" if self.items else "is asleep, waits for a signal, or has no worker"
             state = f"is queued behind run {self.behind} of its session, which {why}"
         lines = [f"Run {self.run_id} {state}.", error, *self.next_steps(command)]
         return "\n".join(filter(None, lines))
 
     def next_steps(self, command: str = "surefoot") -> list[str]:
         """What a person can do about it, as commands."""
-        steps = [_item_step(item, command) for item in self.items]
-        run = shlex.quote(self.run_id)
+        where = "" if self.tenant == DEFAULT_TENANT else f" --tenant {shlex.quote(self.tenant)}"
+
+        def written(*words: str) -> str:
+            return f"{command} {shlex.join(words)}{where}"
+
+        steps = [_item_step(item, written) for item in self.items]
         steps += [
-            f"It waits for the signal {s}: {command} runs signal {run} {shlex.quote(s)}" for s in self.signals
+            f"It waits for the signal {s}: {written('runs', 'signal', self.run_id, s)}" for s in self.signals
         ]
-        if self.status in RESUMABLE or (self.behind and not self.items):
-            steps.append(f"To go on: {command} runs resume {shlex.quote(self.behind or self.run_id)}")
+        if (self.status in RESUMABLE and not self.undone) or (self.behind and not self.items):
+            steps.append(f"To go on: {written('runs', 'resume', self.behind or self.run_id)}")
         return steps
 
 
@@ -73,19 +81,22 @@ def command_for(app: str) -> str:
     return f"surefoot -c {shlex.quote(app) if app else 'AGENTS.py'}"
 
 
-def _item_step(item: Item, command: str) -> str:
+def _item_step(item: Item, written: Callable[..., str]) -> str:
     if item.kind == "doubt":
         return (
             f"{item.detail}\n"
-            f"Find out, then: {command} inbox resolve {item.id} --happened (or --not-happened)\n"
+            f"Find out, then: {written('inbox', 'resolve', item.id, '--happened')} (or --not-happened)\n"
             f'If {item.tool} changes nothing, declare it effect="read": its errors then go to the model.'
         )
     if item.kind == "breakpoint":
-        resume = f"runs resume {shlex.quote(item.root)} --breakpoint {shlex.quote(item.name)}"
-        return f"{item.detail}\nTo go on: {command} {resume} [--data JSON]"
-    action = f"answer {item.id} ANSWER" if item.kind in ("question", "escalation") else f"approve {item.id}"
-    call = f"\n{item.tool} {codec.as_text(item.arguments)}" if item.kind == "approval" else ""
-    return f"{item.detail}{call}\nDecide: {command} inbox {action} (or: inbox reject {item.id})"
+        resume = written("runs", "resume", item.root, "--breakpoint", item.name)
+        return f"{item.detail}\nTo go on: {resume} [--data JSON]"
+    action = (
+        ("answer", item.id, "ANSWER") if item.kind in ("question", "escalation") else ("approve", item.id)
+    )
+    about = f"\n{item.tool} {codec.as_text(item.arguments)}" if item.kind == "approval" else ""
+    about += f"\nThe answer must fit {codec.as_text(item.schema)}" if item.schema else ""
+    return f"{item.detail}{about}\nDecide: {written('inbox', *action)} (or: inbox reject {item.id})"
 
 
 class RunNotCompleted(SurefootError):

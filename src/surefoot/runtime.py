@@ -34,6 +34,8 @@ from surefoot.store.base import RUN_STATUSES, RunInfo
 if TYPE_CHECKING:
     from surefoot.agent import Agent
 
+_NO_AGENTS = "Give it to Runtime(agents=…), or on the command line name the app with -c."
+
 importing: ContextVar[str] = ContextVar("importing", default="")
 """The user's module that a command is importing, only to find its agents."""
 
@@ -75,6 +77,8 @@ class Runtime:
             self._definition(schedule.agent)
         if len({(schedule.tenant, schedule.name) for schedule in self.schedules}) < len(self.schedules):
             raise ConfigError("Two schedules have one name.", hint="Give each its own.")
+        check_number("grace", grace)
+        check_number("drain", drain)
         if retention is not None:
             check_number("retention", retention)
         self._chores = [] if schedules is None else [partial(chores.keep_schedules, self)]
@@ -161,10 +165,10 @@ class Runtime:
     ) -> RunResult:
         """Go on with a run that failed, timed out, is blocked or is at a breakpoint, and wait as `wait` does.
 
-        `budget` gives new totals. Without it, a spent budget is granted once more.
+        `budget` gives new totals for the measures that it names. Any other that is spent is granted again.
         """
         key = _key(tenant, run_id)
-        run = await history.root_run(self._scheduler.store, *key)
+        run = await history.root_run(self._scheduler, *key)
         if run.status == "cancelled":
             raise Conflict(f"Run {run_id!r} was cancelled.", hint="Start a new run.")
         if run.status != "completed":
@@ -188,7 +192,9 @@ class Runtime:
     ) -> None:
         """Give a run a signal, which is kept until it waits for one of that name. An `id` counts once."""
         data = checked_input(data, None, self._scheduler.limits)[0]
-        received = SignalReceived(check_name("A signal's name", name), data, id and check_name("id", id))
+        received = SignalReceived(
+            check_name("A signal's name", name), time.time(), data, id and check_name("id", id)
+        )
         await self._scheduler.signal(*_key(tenant, run_id), Outside(received))
 
     async def snapshot(
@@ -196,6 +202,7 @@ class Runtime:
     ) -> int:
         """Name a point to fork or rewind to: where the run is now, or `at`. Returns its event's number."""
         key, store = _key(tenant, run_id), self._scheduler.store
+        await self._scheduler.flush(*key)
         state = (await load(store, *key))[0] if at is None else (await branches.find(store, *key, at)).state
         if check_name("A snapshot's name", name) in state.calls or re.fullmatch(r"m?\d+(\.\d+)?|#\d+", name):
             raise InvalidValue(f"{name!r} is like a step's name.", hint="Choose another.")
@@ -221,7 +228,7 @@ class Runtime:
         **changes: Unpack[history.Changes],
     ) -> RunResult:
         """Start a new run from just before a step, or from a snapshot. The old run is left as it is."""
-        run = await history.root_run(self._scheduler.store, *_key(tenant, run_id))
+        run = await history.root_run(self._scheduler, *_key(tenant, run_id))
         definition, session = self._definition(agent or run.agent), session and check_name("session", session)
         return await self._run(
             await history.branch(self._scheduler, run, definition, at, changes, session, None)
@@ -237,7 +244,7 @@ class Runtime:
         **changes: Unpack[history.Changes],
     ) -> RunResult:
         """As `fork`, but the new run takes the place of the old one, and of any later in its session."""
-        run = await history.root_run(self._scheduler.store, *_key(tenant, run_id))
+        run = await history.root_run(self._scheduler, *_key(tenant, run_id))
         definition, halt = self._definition(agent or run.agent), partial(self._halt, tenant)
         return await self._run(
             await history.branch(self._scheduler, run, definition, to, changes, run.session, halt)
@@ -245,7 +252,7 @@ class Runtime:
 
     async def undo(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> RunResult:
         """Stop a run, and compensate its writes in a new one. The output has `undone` and `not_undone`."""
-        run = await history.root_run(self._scheduler.store, *_key(tenant, run_id))
+        run = await history.root_run(self._scheduler, *_key(tenant, run_id))
         halt = partial(self._halt, tenant)
         return await self._run(await history.undo(self._scheduler, run, self._definition(run.agent), halt))
 
@@ -333,8 +340,11 @@ class Runtime:
         if not isinstance(agent, str):
             return self._register(agent)
         if agent not in self._definitions:
-            known = ", ".join(self._definitions) or "none"
-            raise ConfigError(f"There is no agent named {agent!r}.", hint=f"The agents here are: {known}.")
+            known = ", ".join(self._definitions)
+            raise ConfigError(
+                f"There is no agent named {agent!r}.",
+                hint=f"The agents here are: {known}." if self._definitions else _NO_AGENTS,
+            )
         return self._definitions[agent].latest
 
     def _request(self, agent: Agent | str, input: Any, options: RunOptions) -> Request:
@@ -382,7 +392,7 @@ class Runtime:
             rest.partial,
             holding,
         )
-        return RunResult(rest.run_id, *outcome, rest.signals)
+        return RunResult(rest.run_id, *outcome, rest.signals, rest.start.caller.tenant, rest.undone)
 
 
 def _key(tenant: str, run_id: str) -> Key:

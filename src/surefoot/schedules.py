@@ -56,7 +56,8 @@ class Schedule:
     def after(self, moment: float) -> float:
         from cronsim import CronSim
 
-        return next(CronSim(self.cron, datetime.fromtimestamp(moment, self.zone))).timestamp()
+        times = (at.timestamp() for at in CronSim(self.cron, datetime.fromtimestamp(moment, self.zone)))
+        return next(at for at in times if at > moment)  # in an hour that repeats, the first may be past
 
     def latest(self, since: float, now: float) -> float | None:
         """The last firing in that span. The search only goes forwards, so all agree on clock changes."""

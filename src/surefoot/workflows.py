@@ -13,7 +13,7 @@ from surefoot.core import codec
 from surefoot.core.commands import WAIT_TOOL, Command, Wait
 from surefoot.core.errors import ConfigError, InvalidValue, suggestion
 from surefoot.core.state import RunState
-from surefoot.strategies.replay import Execution
+from surefoot.strategies.replay import MODEL_TOOL, Execution
 from surefoot.tools import Tool
 from surefoot.tools.annotations import resolve
 from surefoot.tools.builtin import AgentTool
@@ -21,8 +21,6 @@ from surefoot.tools.signature import type_contract
 from surefoot.tools.tool import naming
 
 Function = Callable[..., Coroutine[Any, Any, Any]]
-
-_MODEL = "model"
 
 
 class Workflow:
@@ -56,9 +54,9 @@ class Workflow:
 
     async def model(self, prompt: str) -> str:
         """One reply of the workflow's model."""
-        if _MODEL not in self._agent.definition.tools:
+        if MODEL_TOOL not in self._agent.definition.tools:
             raise ConfigError("The workflow has no model.", hint='Write @workflow(model="openai:gpt-4o").')
-        return str(await self.run(_MODEL, prompt))
+        return str(await self._do("model", MODEL_TOOL, {"input": prompt}))
 
     async def sleep(self, seconds: float) -> None:
         await self._wait("sleep", Wait("timer", seconds=float(seconds)))
@@ -146,8 +144,8 @@ def workflow(function: Function | None = None, /, **options: Any) -> Agent | Cal
     listed: Iterable[Any] = settings.pop("tools", ())
     tools = [entry.as_tool(any_input=True) if isinstance(entry, Agent) else entry for entry in listed]
     if model := settings.pop("model", None):
-        voice = Agent(f"{name}.{_MODEL}", model=model, instructions=settings.pop("instructions", ""))
-        tools.append(voice.as_tool(name=_MODEL))
+        voice = Agent(f"{name}.model", model=model, instructions=settings.pop("instructions", ""))
+        tools.append(voice.as_tool(name=MODEL_TOOL))
     strategy.agent = Agent(name, model=None, tools=tools, strategy=strategy, **settings)
     strategy.agent.source = function.__code__.co_filename
     return strategy.agent

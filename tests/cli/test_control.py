@@ -4,7 +4,9 @@ import signal
 import pytest
 
 from surefoot import Runtime
-from tests.support.agents import until
+from surefoot.testing import call
+from surefoot.tools import sleep
+from tests.support.agents import facts, scripted, until
 from tests.support.processes import python
 
 SHOP = """
@@ -66,7 +68,12 @@ def test_an_approver_edits_a_call_and_an_operator_undoes_it(surefoot, ledger):
     assert "expected integer" in surefoot("inbox", "approve", id, "--args", '{"amount": "x"}', status=2)
     surefoot("inbox", "approve", id, "--by", "lead", "--args", '{"amount": 200}')
     assert [entry["tool"] for entry in surefoot("runs", "undo", "r", "--json")["output"]["undone"]] == ["pay"]
-    assert (ledger(), "arguments edited" in surefoot("runs", "show", "r")) == (["+200", "-r200"], True)
+    story = surefoot("runs", "show", "r")
+    assert (ledger(), 'pay {"amount":500}' in story, 'edited to {"amount":200}' in story) == (
+        ["+200", "-r200"],
+        True,
+        True,
+    )
 
 
 def test_rewind_and_fork_show_what_was_written(surefoot, ledger):
@@ -140,3 +147,30 @@ async def test_a_worker_keeps_a_schedule_that_a_reload_adds(tmp_path, path, ledg
         assert await worker.wait() == -signal.SIGTERM
     async with Runtime(path) as rt:
         assert await rt.inbox.list() == [] and len(await rt.runs()) >= len(ledger()) >= 1
+
+
+def test_a_printed_step_works_in_another_tenant_and_drives_the_messages_behind(surefoot, ledger):
+    here = ("--session", "s", "--tenant", "t")
+    said = surefoot("run", "desk", "500", *here, status=3)
+    surefoot("run", "desk", "5", *here, status=3)
+    surefoot(*said.partition("Decide: surefoot ")[2].partition(" (or")[0].split())
+    assert ledger() == ["+500", "+5"]
+
+
+async def test_a_message_behind_a_long_sleep_comes_back_at_once(surefoot, path):
+    async with Runtime(path) as rt:
+        await rt.start(
+            scripted([call("sleep", seconds=600)], sleep, name="desk")[0], "go", session="s", run_id="r"
+        )
+        await until(lambda: facts(rt, "r", "run_waiting"))
+    assert "请稍等" in surefoot("run", "desk", "hi", "--session", "s", status=3)
+
+
+async def test_a_chat_posts_an_outcome_that_was_decided_elsewhere(surefoot, tmp_path):
+    async with python(
+        "-m", "surefoot", "chat", "desk", cwd=tmp_path, stderr=asyncio.subprocess.DEVNULL
+    ) as chat:
+        chat.stdin.write(b"500\n")
+        assert (await chat.stdout.readline()).decode() == "请稍等\n"
+        surefoot("inbox", "approve", surefoot("inbox", "list", "--json")["items"][0]["id"])
+        assert b"r500" in await chat.stdout.readline()

@@ -56,7 +56,7 @@ def test_a_rule_that_cannot_work_is_refused_at_once(approval):
 
 
 @pytest.mark.parametrize(
-    ("amount", "wrong", "right"), [(5000, ["ann", None], "lead"), (500, ["lead", None], "ann")]
+    ("amount", "wrong", "right"), [(5000, ["ann", "Ann ", " ", None], "lead"), (500, ["lead", None], "ann")]
 )
 async def test_only_the_named_decider_approves(rt, amount, wrong, right):
     ledger = []
@@ -185,3 +185,13 @@ async def test_a_waiting_session_holds_each_message_and_then_has_the_outcome(rt)
         ("请退款", "re: paid 7"),
         ("Any news?", "re: Any news?"),
     ]
+
+
+@pytest.mark.parametrize(("data", "paid"), [(None, ["7"]), ("not that one", [])])
+async def test_no_call_of_the_same_reply_runs_past_a_breakpoint(rt, data, paid):
+    ledger = []
+    tools = [paying([], name="look", effect="read"), paying(ledger)]
+    steps = [[call("look", order="7"), call("pay", order="7")], "done"]
+    agent, _ = scripted(steps, *tools, strategy=ReAct(breakpoints={"review": "look"}))
+    assert ((await rt.run(agent, "go", run_id="r")).status, ledger) == ("waiting", [])
+    assert ((await rt.resume("r", breakpoint="review", data=data)).output, ledger) == ("done", paid)

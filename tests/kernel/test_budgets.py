@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from surefoot import Agent, Budget, ConfigError, Retry, tool
+from surefoot import Agent, Budget, ConfigError, Limits, Retry, Runtime, tool
 from surefoot.core.messages import Message, Usage
 from surefoot.models import ModelReply
 from surefoot.testing import ScriptedModel, call
@@ -40,7 +40,7 @@ async def test_a_fan_out_shares_one_budget_keeps_its_work_and_goes_on_with_more(
     child, model = worker()
     result = await rt.run(boss(child, 10, 10, 10), "go", budget=Budget(**budget))
     assert (result.error.code, len(model.requests)) == (f"budget_{min(budget)}", turns)
-    result = await rt.resume(result.run_id, budget=Budget(turns=100))
+    result = await rt.resume(result.run_id, budget=Budget(**dict.fromkeys(budget, 1000)))
     assert (result.output, len(model.requests)) == ("done", 30)
     assert result.usage.cost == pytest.approx(0.3)
 
@@ -122,3 +122,19 @@ async def test_each_step_has_its_cost_with_no_budget(rt):
         result = await rt.run(Agent("a", model=server.openai("gpt-4o")), "go")
     (reply,) = await facts(rt, result.run_id, "model_replied")
     assert reply.usage.cost == result.usage.cost == pytest.approx(0.0035)
+
+
+async def test_nor_is_a_childs_wait_for_a_worker(path):
+    agent = boss(worker()[0], 1)
+    async with Runtime(path, limits=Limits(active_runs=1)) as rt:
+        await rt.start(worker("blocker", pause=9)[0], "1")
+        await rt.start(agent, "go", run_id="r", budget=Budget(seconds=0.5))
+        await asyncio.sleep(0.6)
+    async with Runtime(path, [agent]) as rt:
+        assert (await rt.wait("r")).output == "done"
+
+
+async def test_raising_one_measure_keeps_the_others(rt):
+    result = await rt.run(worker()[0], "10", budget=Budget(turns=1, cost=0.03))
+    result = await rt.resume(result.run_id, budget=Budget(turns=20))
+    assert (result.error.code, result.usage.cost) == ("budget_cost", pytest.approx(0.03))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from surefoot import Agent, Conflict, InvalidValue, Tool
+from surefoot import Agent, Budget, Conflict, InvalidValue, Tool
 from surefoot.testing import call
 from tests.support.agents import hanging, paying, scripted, until
 from tests.support.provider import Provider, Say, sse
@@ -102,3 +102,25 @@ async def test_a_cancel_keeps_what_was_streamed(rt):
         assert (part.status, part.partial) == ("cancelled", "Your order is")
         await rt.run(agent, "hi", session="s")
     assert server.requests[-1].json["messages"][1]["content"] == "Your order is [interrupted]"
+
+
+async def test_a_steer_that_was_acted_on_is_not_given_again_when_its_run_fails(rt):
+    ledger = []
+
+    async def model(request):
+        await asyncio.sleep(9 * (said(request) == ["hi"]))
+        return call("pay", order="7") if request.messages[-1].role == "user" else RuntimeError("broke")
+
+    agent, script = scripted(model, paying(ledger))
+    await rt.start(agent, "hi", session="s")
+    await until(lambda: script.requests)
+    second = await rt.run(agent, "pay 7", session="s", if_busy="steer")
+    assert (second.status, "broke" in second.error.message, ledger) == ("cancelled", True, ["7"])
+    with pytest.raises(Conflict, match="steered another run"):
+        await rt.rewind(second.run_id, 1)
+
+
+async def test_a_stop_keeps_what_had_come_though_nobody_watched(rt):
+    async with Provider(sse([{"choices": [{"delta": {"content": "Your order"}}]}], then="hang")) as server:
+        result = await rt.run(Agent("agent", model=server.openai()), "Where?", budget=Budget(seconds=2))
+    assert (result.status, result.partial) == ("timed_out", "Your order")

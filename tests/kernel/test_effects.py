@@ -412,7 +412,7 @@ async def test_resuming_asks_the_hook_about_a_write_that_the_stop_cut_short(rt, 
     agent, model = scripted([call("act"), "done"], act, budget=Budget(seconds=0.3))
     result = await rt.run(agent, "go")
     assert (result.status, len(result.items)) == ("timed_out", 1)
-    assert (await rt.resume(result.run_id, budget=Budget())).status == "completed"
+    assert (await rt.resume(result.run_id, budget=Budget(seconds=60))).status == "completed"
     assert (len(seen), model.told, await rt.inbox.list()) == (attempts, [told], [])
 
 

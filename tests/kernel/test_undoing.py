@@ -101,7 +101,8 @@ async def test_cancel_what_you_just_did(rt):
         for text in ("train", "flight hotel", "hi", "算了", "算了", "hotel")
     ]
     assert agency.log == ["+train", "+flight", "+hotel", "-hotel", "-flight", "+hotel"]
-    assert [entry["step"] for entry in json.loads(results[3].output)["undone"]] == ["m1.2", "m1.1"]
+    reports = [[entry["step"] for entry in json.loads(result.output)["undone"]] for result in results[3:5]]
+    assert reports == [["m1.2", "m1.1"], []]
 
 
 async def test_an_operators_undo_does_each_once_and_can_try_the_rest_again(rt):
@@ -225,3 +226,12 @@ async def test_a_childs_doubt_holds_the_undo_back_and_is_undone_once_settled_any
     async with Runtime(path, [agent]) as rt:
         await rt.undo(result.run_id)
     assert agency.log[2:] == ["-hotel", "-flight"]
+
+
+async def test_the_session_hears_of_an_undo_on_failure(rt):
+    failed = await rt.run(scripted([*booking("flight"), BROKEN], Agency().book)[0], "go", session="s")
+    later, _ = scripted(lambda request: request.messages[-2].text, name="later")
+    assert (failed.next_steps(), (await rt.run(later, "So?", session="s")).output[-13:]) == (
+        [],
+        "Undone: book.",
+    )

@@ -302,7 +302,9 @@ async def test_the_last_good_result_is_the_latest_event_filed_under_its_address(
 @pytest.mark.parametrize("asleep", [True, False])
 async def test_a_timer_wakes_a_run_for_one_worker_and_not_before_its_time(store, other, asleep):
     await store.commit(
-        Append(await started(store), 1, release=Release("waiting", due_at=time.time() + 0.5, asleep=asleep))
+        Append(
+            await started(store), 1, release=Release("waiting", due_at=time.time() + 0.5, outside=not asleep)
+        )
     )
     assert (await status(store), await store.claim(ANY)) == (("waiting", not asleep), ())
     await asyncio.sleep(0.5)

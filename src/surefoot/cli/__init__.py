@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from surefoot.cli import check, demo, inbox, init, operate, runs, talk, tools
+from surefoot.cli import chat, check, demo, inbox, init, operate, runs, talk, tools
 from surefoot.cli.app import App
 from surefoot.cli.output import complain, say, say_json
 from surefoot.core.errors import ConfigError, Failure, InvalidValue, SurefootError
@@ -25,7 +25,7 @@ cli.command()(demo.demo)
 cli.command()(init.init)
 cli.command()(check.check)
 cli.command()(talk.run)
-cli.command()(talk.chat)
+cli.command()(chat.chat)
 cli.command()(operate.worker)
 cli.add_typer(runs.commands, name="runs")
 cli.add_typer(inbox.commands, name="inbox")

@@ -25,6 +25,7 @@ from surefoot.runtime import Runtime
 from surefoot.schedules import Schedule
 from surefoot.solo import Solo
 from surefoot.store import default_location
+from surefoot.store.base import RunInfo
 from surefoot.tools import Tool, Toolset
 
 T = TypeVar("T")
@@ -148,7 +149,8 @@ class App:
         async def catch_up(rt: Runtime) -> RunResult:
             latest = result
             while latest.behind and not latest.items:
-                if not self.has((await rt.store.standing(tenant, latest.behind)).run.agent):
+                ahead = await rt.store.standing(tenant, latest.behind)
+                if not (ahead.unowned and self.has(ahead.run.agent)):
                     break
                 complain(f"First finishing run {latest.behind}, an earlier message in this session.")
                 await rt.wait(latest.behind, tenant=tenant)
@@ -156,6 +158,17 @@ class App:
             return latest
 
         return self.use(catch_up, with_agents=True) if result.behind else result
+
+    async def finish_line(self, rt: Runtime, run: RunInfo) -> None:
+        """Drive the messages that were queued behind a run, which no other worker may be there to do."""
+        queued = await rt.runs(session=run.session, limit=100, tenant=run.tenant) if run.session else []
+        for later in reversed(queued):
+            if later.status not in ("queued", "running"):
+                continue
+            standing = await rt.store.standing(run.tenant, later.run_id)
+            if standing.unowned and not standing.ahead and self.has(later.agent):
+                complain(f"Going on with run {later.run_id}, the next message in this session.")
+                await rt.wait(later.run_id, tenant=run.tenant)
 
     def use(self, work: Callable[[Runtime], Awaitable[T]], *, with_agents: bool = False) -> T:
         """Do something with a store that exists. The runtime drives only the runs that it is asked about."""

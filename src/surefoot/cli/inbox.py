@@ -59,11 +59,13 @@ def describe(item: Item) -> str:
     )
     heading = f"{item.id}  {item.kind}  run {item.run_id}  {clock(item.opened_at)}"
     terms = {
+        "Part of run": item.root != item.run_id and item.root,
         "Name": item.name,
         "The answer must fit": item.schema and codec.as_text(item.schema),
-        "To be approved by": {"approver": f"someone other than {item.user}", "user": item.user}.get(
-            item.decider
-        ),
+        "To be approved by": {
+            "approver": f"someone other than {item.user or 'its user'}",
+            "user": item.user,
+        }.get(item.decider),
         "Expires": item.expires_at and clock(item.expires_at),
     }
     notes = [f"{term}: {value}" for term, value in terms.items() if value]
@@ -161,6 +163,7 @@ def _decide(
         await decision(rt.inbox)
         item, live = await rt.inbox.get(id, tenant=tenant), root.status != "cancelled"
         result = await rt.wait(item.root, tenant=tenant) if app.has(root.agent) or not live else None
+        await app.finish_line(rt, root)
         return item, live, result if live else None
 
     item, live, result = app.use(decide, with_agents=True)

@@ -6,7 +6,6 @@ import shlex
 from typing import Annotated, Any
 
 import typer
-from msgspec.structs import asdict
 
 from surefoot.cli import branches, story
 from surefoot.cli.app import App
@@ -80,13 +79,12 @@ def resume(
     if not app.config:
         hint = f"Say where it is: {app.command} runs resume {run_id}"
         raise ConfigError("A run cannot go on without its agent.", hint=hint)
-    given, totals = _data(data), dict(map(_total, budget or ()))
-
-    async def go_on(rt: Runtime) -> RunResult:
-        larger = Budget(**asdict((await rt.state(run_id, tenant=tenant)).budget) | totals) if totals else None
-        return await rt.resume(run_id, budget=larger, breakpoint=breakpoint, data=given, by=by, tenant=tenant)
-
-    finish(app.caught_up(app.use(go_on, with_agents=True), tenant), app.command, as_json)
+    given, larger = _data(data), Budget(**dict(map(_total, budget or ())))
+    result = app.use(
+        lambda rt: rt.resume(run_id, budget=larger, breakpoint=breakpoint, data=given, by=by, tenant=tenant),
+        with_agents=True,
+    )
+    finish(app.caught_up(result, tenant), app.command, as_json)
 
 
 def _data(text: str | None) -> Any:

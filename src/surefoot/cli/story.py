@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from surefoot.core import codec
+from msgspec import UNSET
+
+from surefoot.cli.output import clock
+from surefoot.core import codec, commands
 from surefoot.core import events as ev
 from surefoot.core.state import RunState
 
@@ -34,7 +37,17 @@ def line(event: ev.Event, state: RunState) -> str:
     tool = (call.asked or call).tool if call else ""
     match fact:
         case ev.RunStarted(origin=ev.Origin() as origin):
-            return f"branches from run {origin.run}, after its event {origin.seq}"
+            given = "".join(f", with {brief(result)} for {step}" for step, result in origin.results.items())
+            return f"branches from run {origin.run}, after its event {origin.seq}{given}"
+        case ev.CallPlanned(tool=commands.WAIT_TOOL):
+            return " ".join(filter(None, ["waits:", fact.arguments.get("kind"), fact.arguments.get("name")]))
+        case ev.RunWaiting():
+            awaited = [*(f"item {i}" for i in fact.items), *(f"run {r}" for r in fact.runs)]
+            awaited += [
+                *(f"signal {name}" for name in fact.signals),
+                *([clock(fact.until)] if fact.until else []),
+            ]
+            return f"waiting for {', '.join(awaited) or 'a worker'}"
         case ev.RunStarted():
             return f"{fact.caller.user or 'user'} to {fact.agent}: {brief(fact.input)}"
         case ev.ModelReplied():
@@ -54,7 +67,9 @@ def line(event: ev.Event, state: RunState) -> str:
         case ev.CallPlanned():
             reason = f", because: {brief(fact.reason)}" if fact.reason else ""
             cleaned = "".join(f", {c.field} cleaned from {brief(repr(c.before))}" for c in fact.cleaned)
-            return f"{fact.tool} {brief(call and call.arguments)} [{fact.effect}]{cleaned}{reason}"
+            first = call and (call.unedited if call.edited else (call.asked or call).arguments)
+            arguments = first if fact.arguments is UNSET else fact.arguments
+            return f"{fact.tool} {brief(arguments)} [{fact.effect}]{cleaned}{reason}"
         case ev.FallbackUsed():
             return f"{tool}: fallback used ({fact.stand_in.replace('_', ' ')})"
         case ev.CallStarted():

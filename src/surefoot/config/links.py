@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from surefoot.core.errors import ConfigError, NotSent
+from surefoot.core.policy import Effect
 from surefoot.tools import Compensation, Health, Tool, ToolContext
 from surefoot.tools.lookup import Lookup, read_directly
 
@@ -15,8 +16,8 @@ Find = Callable[[str], Tool | None]
 
 
 class Named(Tool):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, run=_unlinked, effect="read")
+    def __init__(self, name: str, effect: Effect = "read") -> None:
+        super().__init__(name, run=_unlinked, effect=effect)
 
 
 def _unlinked(**arguments: Any) -> None:

@@ -87,7 +87,7 @@ class Translation:
                 value = Lookup(Named(value["tool"]), value.get("arguments"), value.get("result"))
             case "compensation":
                 value = {"tool": value} if isinstance(value, str) else value
-                value = tools.Compensation(Named(value["tool"]), value.get("arguments"))
+                value = tools.Compensation(Named(value["tool"], "write"), value.get("arguments"))
             case "approval" if not isinstance(value, bool):
                 value = [_approval(rule) for rule in (value if isinstance(value, list) else [value])]
             case "cleanup":

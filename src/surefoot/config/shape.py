@@ -199,7 +199,7 @@ def _is_left_out(key: str, value: Any, parent: Schema) -> bool:
     """An anchor's home, or a key whose entries have all been commented out."""
     if key.startswith("x-") and "patternProperties" in parent:
         return True
-    if value is not None or key == "include":  # left out, that would take every tool
+    if value is not None or key in ("include", "approval"):  # left out, these would guard nothing
         return False
     types = _types(_child(parent, key)) if key in parent.get("properties", ()) else []
     return bool({"object", "array", "string"} & {*types}) and "null" not in types

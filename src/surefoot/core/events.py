@@ -144,6 +144,10 @@ class DefinitionChanged(Fact, frozen=True):
     definition: str
 
 
+class WorkBegan(Fact, frozen=True):
+    """A run that has a deadline was taken up after a pause, so its clock runs again."""
+
+
 class RunRecovered(Fact, frozen=True):
     """The run's owner died, and another took over."""
 
@@ -179,6 +183,7 @@ class MessageSteered(Fact, frozen=True):
 
 class SignalReceived(Fact, frozen=True):
     name: str
+    sent_at: float
     data: Any = None
     id: str = ""
 
@@ -294,7 +299,8 @@ class UndoStarted(Fact, frozen=True):
 
 
 class UndoEnded(Fact, frozen=True):
-    pass
+    summary: str = ""
+    """For the session, where the run fails."""
 
 
 class LateResult(Fact, frozen=True):
@@ -364,6 +370,8 @@ class RunEnded(Fact, frozen=True):
     error: Failure | None = None
     partial: str = ""
     """What had been streamed of a reply that was cut short."""
+    taken_up_by: str = ""
+    """The run that its message steered, and whose outcome this is."""
 
 
 class Erased(Fact, frozen=True):

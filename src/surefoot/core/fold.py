@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from surefoot.core import codec, writes
 from surefoot.core import events as ev
+from surefoot.core.commands import WAIT_TOOL
 from surefoot.core.errors import InvalidValue
 from surefoot.core.messages import Message, ToolCall, Usage
 from surefoot.core.state import Asked, Call, RunState, Undoing
@@ -41,7 +42,7 @@ def begin(run_id: str, start: ev.RunStarted, at: float, origin: RunState | None 
         untrusted=start.untrusted,
         doubted=start.doubted,
         joined=start.session is None or start.parent is not None,
-        paused=start.session is not None,
+        paused=start.session is not None or start.parent is not None,
     )
     if origin:
         _branch(state, origin, first)
@@ -68,12 +69,12 @@ def _branch(state: RunState, origin: RunState, first: Message) -> None:
         _ended(state, ev.CallEnded(step, "done", result, source="fork"))
     # What was open is decided afresh, with no key, approval or child of the branch that is left behind.
     for call in state.open:
+        state.tool_calls -= call.tool != WAIT_TOOL
         if call.step in state.reply_steps:
             turn, _, number = call.step.partition(".")
             state.calls[call.step] = _proposed(state.messages[-1], turn, int(number), bool(call.damage))
         else:
             del state.calls[call.step]
-    state.tool_calls -= len(state.open_steps)
     state.open_steps = []
     if state.start.origin.new_input and state.turns:
         _add(state, first)
@@ -171,7 +172,7 @@ def _steered(state: RunState, fact: ev.MessageSteered) -> None:
 
 @_on(ev.SignalReceived)
 def _signal_received(state: RunState, fact: ev.SignalReceived) -> None:
-    state.mailbox.setdefault(fact.name, []).append(fact.data)
+    state.mailbox.setdefault(fact.name, []).append(fact)
     if fact.id:
         state.signal_ids.add(fact.id)
 
@@ -196,7 +197,7 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
         call.arguments = fact.arguments
     if call.status != "open":  # else it is planned again, for a stand-in
         state.open_steps.append(fact.step)
-        state.tool_calls += 1
+        state.tool_calls += fact.tool != WAIT_TOOL
         call.planned_at = state.at
         call.digest = fact.digest
     if fact.undoes and state.undoing:
@@ -215,6 +216,7 @@ def _planned(state: RunState, fact: ev.CallPlanned) -> None:
 @_on(ev.CallEdited)
 def _edited(state: RunState, fact: ev.CallEdited) -> None:
     call = state.calls[fact.step]
+    call.unedited = call.unedited if call.edited else call.arguments
     call.arguments, call.approved, call.edited = fact.arguments, fact.approved, True
 
 
@@ -322,6 +324,7 @@ def _undo_started(state: RunState, fact: ev.UndoStarted) -> None:
 @_on(ev.UndoEnded)
 def _undo_ended(state: RunState, fact: ev.UndoEnded) -> None:
     assert state.undoing
+    state.undo_summary = fact.summary
     state.undone = state.undoing.started.error
     state.undoing = None
 
@@ -401,5 +404,7 @@ def _run_ended(state: RunState, fact: ev.RunEnded) -> None:
     state.left_doubts = bool(state.tools_in_doubt)
     state.closed_at = len(state.messages) if state.joined else 0
     state.closing = [result_message(state.calls[step]) for step in state.reply_steps]
+    if state.undo_summary:
+        state.closing.append(Message("user", f"[Notice from the runtime] That failed. {state.undo_summary}"))
     if fact.partial:
         state.closing.append(Message("assistant", f"{fact.partial} [interrupted]"))

@@ -31,7 +31,7 @@ IfBusy = Literal["queue", "steer", "interrupt", "refuse"]
 
 def may_approve(decider: Decider, by: str | None, user: str | None) -> bool:
     if decider == "approver":
-        return bool(by) and by != user
+        return bool(by and by.strip()) and str(by).strip().casefold() != (user or "").strip().casefold()
     return decider == "anyone" or user is None or by == user
 
 

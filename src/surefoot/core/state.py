@@ -16,6 +16,7 @@ from surefoot.core.events import (
     RunEnded,
     RunStarted,
     RunStopping,
+    SignalReceived,
     Source,
     Spent,
     UndoStarted,
@@ -86,6 +87,7 @@ class Call(Struct, omit_defaults=True, gc=False):
     clock: float = 0.0
     """The run's seconds when its child's began."""
     edited: bool = False
+    unedited: Any = None
     digest: str = ""
     undoes: Write | None = None
 
@@ -145,11 +147,12 @@ class RunState(Struct, omit_defaults=True):
     keyed: bool = False
     """Some call has claimed a business key."""
     undoing: Undoing | None = None
+    undo_summary: str = ""
     undone: Failure | None = None
     """The failure after which its writes were compensated. It cannot go on."""
     completions: list[tuple[str, float]] = field(default_factory=list)
     """A workflow's steps in the order in which they ended, with when."""
-    mailbox: dict[str, list[Any]] = field(default_factory=dict)
+    mailbox: dict[str, list[SignalReceived]] = field(default_factory=dict)
     awaited: tuple[str, ...] = ()
     """The signals that it waited for when it was last released."""
     signal_ids: set[str] = field(default_factory=set)

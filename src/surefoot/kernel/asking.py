@@ -8,6 +8,7 @@ import random
 import time
 from asyncio import CancelledError
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
@@ -33,6 +34,7 @@ LONGEST_RETRY_AFTER = 120.0
 async def take_turn(driver: Driver, only: tuple[str, ...] | None) -> None:
     state, definition, conversation = driver.state, driver.definition, driver.conversation
     caller = state.start.caller
+    driver.reply_due_at = math.inf
     prompt = conversation.prompt(definition.instructions, state)
     if conversation.unloaded and state.calls:
         await driver.journal.commit()  # a tool's files may still be on their way to the store
@@ -47,7 +49,8 @@ async def take_turn(driver: Driver, only: tuple[str, ...] | None) -> None:
         state.turns,
         conversation.files,
         conversation.memo,
-        sink and _noting(driver, sink),
+        partial(_note, driver.streamed, sink),
+        sink is not None,
     )
     errors: list[Exception] = []
     models = definition.models_for(state.start.model) if state.start.model else definition.models
@@ -64,15 +67,11 @@ async def take_turn(driver: Driver, only: tuple[str, ...] | None) -> None:
     driver.stop("failed", failure, errors[0])
 
 
-def _noting(driver: Driver, sink: OnToken) -> OnToken:
-    """What a watcher has been shown is kept if the run is stopped, so that the history agrees with it."""
-
-    def note(kind: Literal["token", "reasoning"], text: str) -> None:
-        if kind == "token":
-            driver.streamed.append(text)
+def _note(streamed: list[str], sink: OnToken | None, kind: Literal["token", "reasoning"], text: str) -> None:
+    if kind == "token":
+        streamed.append(text)
+    if sink:
         sink(kind, text)
-
-    return note
 
 
 def _failure(error: Exception) -> Failure:

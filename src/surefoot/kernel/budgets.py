@@ -76,7 +76,7 @@ def spent(state: RunState, measure: str) -> tuple[Ending, Failure]:
 
 def out_of_time(state: RunState, now: float) -> tuple[float, str]:
     """When the nearer of its two deadlines comes, and which that is."""
-    if state.budget.seconds is None and state.budget.agent_seconds is None and state.share is None:
+    if not (binds(state, "seconds") or binds(state, "agent_seconds")):
         return math.inf, ""
     measure = min(("seconds", "agent_seconds"), key=lambda name: left(state, name))
     return (now if state.paused else state.at) + left(state, measure), measure
@@ -95,8 +95,8 @@ def share_for(state: RunState, call: Call, among: int, cost_due: float) -> Budge
     return Budget(**totals) if totals else None
 
 
-def renewed(state: RunState, allowance: Budget) -> Budget:
-    """The budget of a run that is resumed without one: what is spent gets the allowance once more."""
+def renewed(state: RunState, allowance: Budget, given: Budget | None) -> Budget:
+    """A resumed run's budget: the totals given, and for what else is spent, the allowance again."""
     limits: dict[str, Any] = {name: getattr(state.budget, name) for name in Budget.__struct_fields__}
     reason = state.end.error.code if state.end and state.end.error else ""
     for name in (*_DIVIDED, "agent_seconds", "seconds"):
@@ -104,8 +104,9 @@ def renewed(state: RunState, allowance: Budget) -> Budget:
         if reason == f"budget_{name}" or (limit is not None and state.used(name) >= limit):
             more = allowance.limit(name) or state.start.budget.limit(name) or limit
             limits[name] = state.used(name) + more
-    if limits["seconds"] is not None:  # the inner ones shrink to fit
-        limits |= {
-            n: limits[n] and min(limits[n], limits["seconds"]) for n in ("agent_seconds", "model_seconds")
-        }
+    limits |= {name: limit for name in limits if (limit := getattr(given, name, None)) is not None}
+    outer = math.inf
+    for name in ("seconds", "agent_seconds", "model_seconds"):  # the inner ones shrink to fit
+        if limits[name] is not None:
+            outer = limits[name] = min(limits[name], outer)
     return Budget(**limits)

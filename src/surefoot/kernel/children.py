@@ -28,8 +28,8 @@ def start(driver: Driver, call: Call, tool: Tool) -> None:
     state, start = driver.state, driver.state.start
     depth, deepest = start.parent.depth + 1 if start.parent else 1, driver.scheduler.limits.child_depth
     share = _share(driver, call)
-    if call.starved and getattr(share, call.starved, None) is not None and not _grows(call, share):
-        if not any(sibling.awaits_child for sibling in state.open):
+    if call.starved and not _grows(call, share):
+        if not must_wait(driver, call):
             driver.stop(*budgets.spent(state, call.starved))
     elif call.child:  # its share ran out, or it failed and its parent has been resumed
         driver.journal.stage(signals=(call.child, Resume(share=share)))
@@ -58,6 +58,11 @@ def start(driver: Driver, call: Call, tool: Tool) -> None:
         faults.reach("child.started")
 
 
+def must_wait(driver: Driver, call: Call) -> bool:
+    """Its share has run out, nothing is free, and its siblings may yet leave some of theirs."""
+    return any(other.awaits_child for other in driver.state.open) and not _grows(call, _share(driver, call))
+
+
 def _share(driver: Driver, call: Call) -> Budget | None:
     state = driver.state
     if state.share is None and state.budget == _UNLIMITED:
@@ -69,13 +74,14 @@ def _share(driver: Driver, call: Call) -> Budget | None:
         for c, tool in pending
         if tool.kind == "agent" and c is not call and (c.effect == "read" or not c.ordered)
     ]
-    return budgets.share_for(state, call, len(rivals) + 1, sum(tool.cost for _, tool in pending))
+    goes_on = bool(driver.definition.replayed and not call.starved)  # a workflow works beside its children
+    return budgets.share_for(state, call, len(rivals) + 1 + goes_on, sum(tool.cost for _, tool in pending))
 
 
 def _grows(call: Call, share: Budget | None) -> bool:
-    before, now = getattr(call.share, call.starved), getattr(share, call.starved)
+    before, now = getattr(call.share, call.starved), getattr(share, call.starved, None)
     # A late timer adds to the seconds spent, and that is no reason to try again.
-    return bool(now > max(before, call.spent.of(call.starved) if call.spent else 0) + 1e-9)
+    return now is None or bool(now > max(before, call.spent.of(call.starved) if call.spent else 0) + 1e-9)
 
 
 def report(driver: Driver, end: ev.RunEnded, output: object) -> None:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 from surefoot.core import codec, writes
-from surefoot.core.events import RESUMABLE, Origin, SessionJoined, Written
+from surefoot.core.errors import Failure
+from surefoot.core.events import RESUMABLE, Origin, RunEnded, SessionJoined, Written
 from surefoot.core.messages import Message
 from surefoot.core.state import RunState
 from surefoot.kernel.journal import restore
@@ -66,8 +67,8 @@ class Conversation:
         self.noted: set[str] = set()
         self.opener: str | None = None
         self.written: dict[str, Written] | None = None
-        self.answered: dict[str, Any] = {}
-        """The outputs for messages that an earlier run took up, by the runs that brought them."""
+        self.answered: dict[str, RunEnded] = {}
+        """The endings for messages that an earlier run took up, by the runs that brought them."""
         self._system: tuple[Message, ...] = ()
         self._instructions = ""
         self._taken = 0
@@ -90,10 +91,9 @@ class Conversation:
         self.untrusted = self.untrusted or state.untrusted
         self.has_doubts = self.has_doubts or state.left_doubts
         self.written = writes.merged(self.written, state.written)
-        if state.status == "completed":
-            self.answered |= {
-                run: state.output for run, turns in state.steered.items() if turns < state.turns
-            }
+        self.answered |= {
+            run: _shared_ending(state) for run, turns in state.steered.items() if turns < state.turns
+        }
 
     def go_back(self, earlier: Conversation) -> None:
         """What was said since is left behind. What was done since is not forgotten."""
@@ -110,6 +110,14 @@ class Conversation:
             if message.attachments:
                 self.unloaded += [file.blob for file in message.attachments if file.blob]
         self._taken = len(messages)
+
+
+def _shared_ending(state: RunState) -> RunEnded:
+    """The model has seen the message, and may have acted on it. To give it again could repeat that."""
+    if not (state.end and state.end.error):
+        return RunEnded("completed", state.output, taken_up_by=state.run_id)
+    message = f"Run {state.run_id} took up this message, and then stopped: {state.end.error.message}"
+    return RunEnded("cancelled", error=Failure(state.end.error.code, message), taken_up_by=state.run_id)
 
 
 class Sessions:

@@ -12,7 +12,18 @@ from msgspec import UNSET
 
 from surefoot.core import codec
 from surefoot.core import events as ev
-from surefoot.core.commands import AskModel, Block, CallTool, Fail, Finish, Load, Refuse, Say, Withdraw
+from surefoot.core.commands import (
+    WAIT_TOOL,
+    AskModel,
+    Block,
+    CallTool,
+    Fail,
+    Finish,
+    Load,
+    Refuse,
+    Say,
+    Withdraw,
+)
 from surefoot.core.errors import Failure, InvalidValue, StoreError, SurefootError
 from surefoot.core.messages import ANSWER_TOOL, Message
 from surefoot.core.state import Call, RunState
@@ -66,9 +77,10 @@ def _carry_out(driver: Driver, command: object) -> None:
                 _check_new(command)
             elif known.status != "proposed":
                 raise _misuse(f"step {command.step!r} was already decided")
-            if not budgets.binds(state, "tool_calls") or budgets.free(state, "tool_calls") > 0:
+            counted = budgets.binds(state, "tool_calls") and command.tool != WAIT_TOOL
+            if not counted or budgets.free(state, "tool_calls") > 0:
                 driver.record(*admission.admit(driver, command))
-            elif not state.open_steps:
+            elif all(call.tool == WAIT_TOOL for call in state.open):  # the others first get to end
                 driver.stop(*budgets.spent(state, "tool_calls"))
         case Finish():
             _finish(driver, command.output)

@@ -276,7 +276,9 @@ class Driver:
         for _ in range(_MOST_IDLE_DECISIONS):
             seq, planned = state.seq, len(state.open_steps)
             turn = decisions.decide(self)
-            if turn or state.stop or self.closed or len(state.open_steps) > planned or state.blocked:
+            # Calls that were only opened give the strategy nothing new. One that was refused at once does.
+            opened = len(state.open_steps) - planned
+            if turn or state.stop or self.closed or 0 < opened == state.seq - seq or state.blocked:
                 return turn
             if state.seq == seq:
                 break
@@ -300,8 +302,9 @@ class Driver:
             return self.release(Release(None))
         children = () if ready else tuple(call.child for call in state.open if call.awaits_child)
         awaited, until = ((), None) if ready or state.blocked or state.stop else waits.outlook(self)
-        asleep = until is not None and not (state.items or awaited)
-        release = Release(None if ready else "waiting", ready, children, None, until, asleep)
+        release = Release(
+            None if ready else "waiting", ready, children, None, until, bool(state.items or awaited)
+        )
         return self.release(release, ev.RunWaiting(tuple(state.items), children, awaited, until))
 
     def release(self, release: Release, *facts: ev.Fact) -> None:

@@ -68,7 +68,7 @@ def to_undo(effects: Sequence[Effect]) -> tuple[Write, ...]:
                 f"Nothing was undone: {effect.tool}, step {effect.write.id}, may or may not have happened."
             )
             raise Conflict(message, hint="Resolve it in the inbox first.", code="in_doubt")
-    return tuple(writes.standing([effect.write for effect in effects]))
+    return tuple(writes.standing([effect.write for effect in effects if effect.status != "undone"]))
 
 
 def written(effects: Iterable[Effect], known: Iterable[Write]) -> writes.ByTool:

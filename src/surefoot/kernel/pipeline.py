@@ -38,6 +38,7 @@ def movable(driver: Driver) -> Iterator[Call]:
     """The open calls that have no job and wait for nothing."""
     state = driver.state
     behind = False
+    overdue: list[tuple[float, str]] = []
     for step in state.open_steps:
         call = state.calls[step]
         tool = driver.tool(call)
@@ -47,15 +48,19 @@ def movable(driver: Driver) -> Iterator[Call]:
         if step in driver.jobs or call.awaits_child or (kind == "undo" and state.undoing):
             continue
         if (call.item or kind == "wait") and step not in driver.second_looks:
-            if (due_at := waits.due_at(driver, call)) <= time.time():
-                yield call
-            else:
+            if (due_at := waits.due_at(driver, call)) > time.time():
                 driver.alarm.set(due_at)
-        elif call.starved and any(sibling.awaits_child for sibling in state.open):
-            continue  # they may leave some of their shares
+            elif due_at:
+                overdue.append((due_at, step))
+            else:
+                yield call
+        elif call.starved and children.must_wait(driver, call):
+            continue
         # A call that is held back still asks for its approval now, so that a person sees them all at once.
         elif not held or (tool and approvals.is_needed(call, tool)):
             yield call
+    if overdue:  # one at a time, in the order of their times: after an outage, the first may cancel the next
+        yield state.calls[min(overdue)[1]]
 
 
 async def move(driver: Driver, call: Call) -> None:

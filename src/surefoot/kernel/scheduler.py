@@ -109,10 +109,15 @@ class Scheduler:
         # Shielded, since a lease that was granted to a caller who left would never be released.
         await asyncio.shield(self.spawn(self._admit(run, state)))
 
+    async def flush(self, tenant: str, run_id: str) -> None:
+        """Wait until all that a run has done here is durable."""
+        if driver := self.drivers.get((tenant, run_id)):
+            with contextlib.suppress(LeaseLost):
+                await driver.journal.commit()
+
     async def signal(self, tenant: str, run_id: str, signal: Signal) -> None:
         if (driver := self.drivers.get((tenant, run_id))) and driver.journal.durable_seq == 1:
-            with contextlib.suppress(LeaseLost):
-                await driver.journal.commit()  # a launched run may not have reached the store yet
+            await self.flush(tenant, run_id)  # a launched run may not have reached the store yet
         await self.store.signal(tenant, run_id, signal)
         faults.reach("signal.stored")
         self.sweep()

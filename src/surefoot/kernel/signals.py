@@ -55,7 +55,7 @@ def _facts_for(driver: Driver, signal: Signal) -> list[ev.Fact]:
             # Stopping puts doubts straight into the inbox. Now there is time to ask their hooks.
             driver.second_looks.update(item.step for item in state.items.values())
             allowance = driver.definition.budget if driver.has_agent else state.start.budget
-            return [ev.RunResumed(signal.budget or budgets.renewed(state, allowance), signal.share)]
+            return [ev.RunResumed(budgets.renewed(state, allowance, signal.budget), signal.share)]
 
 
 def _decided(driver: Driver, decision: Decision) -> list[ev.Fact]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from surefoot.core import events as ev
 from surefoot.core import writes
 from surefoot.core.errors import Failure
-from surefoot.kernel import branches, stopping
+from surefoot.kernel import branches, budgets, stopping
 from surefoot.kernel.definition import effect_of
 from surefoot.kernel.items import new_item
 from surefoot.kernel.journal import to_record
@@ -62,7 +62,7 @@ async def prepare(driver: Driver, run: RunInfo) -> None:
     if state.start.origin:
         await sessions.go_back(driver.conversation, run.tenant, state.start.origin)
     if run.run_id in driver.conversation.answered:
-        stopping.end(driver, ev.RunEnded("completed", driver.conversation.answered.pop(run.run_id)))
+        stopping.end(driver, driver.conversation.answered.pop(run.run_id))
         return
     if not state.joined:
         joined = await sessions.inheritance(driver.conversation)
@@ -71,3 +71,5 @@ async def prepare(driver: Driver, run: RunInfo) -> None:
             joined = replace(joined, written=writes.merged(joined.written, forks))
         driver.record(joined)
     driver.note_definition()
+    if state.paused and budgets.out_of_time(state, 0)[1]:
+        driver.record(ev.WorkBegan())

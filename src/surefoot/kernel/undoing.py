@@ -61,7 +61,8 @@ def advance(driver: Driver, undoing: Undoing) -> None:
     elif started.error:
         error = Failure(started.error.code, f"{started.error.message} {_summary(report)}", _NO_RESUMING)
         driver.record(
-            ev.UndoEnded(), ev.RunStopping("failed", replace(error, traceback=started.error.traceback))
+            ev.UndoEnded(_summary(report)),
+            ev.RunStopping("failed", replace(error, traceback=started.error.traceback)),
         )
     else:
         said = ev.MessageAdded(Message("assistant", _summary(report)))

@@ -36,7 +36,8 @@ def due_at(driver: Driver, call: Call) -> float:
     wait = _of(driver, call)
     if wait is None or wait.kind not in ("timer", "signal"):
         return 0
-    return 0 if wait.kind == "signal" and driver.state.mailbox.get(wait.name) else _end(call, wait)
+    pending = driver.state.mailbox.get(wait.name) if wait.kind == "signal" else None
+    return min(pending[0].sent_at if pending else math.inf, _end(call, wait))
 
 
 def move(driver: Driver, call: Call) -> None:
@@ -46,8 +47,12 @@ def move(driver: Driver, call: Call) -> None:
     if wait.kind != "timer" and wait.kind != "signal":
         about = {"name": wait.name, "schema": wait.schema, "expires_at": None if end == math.inf else end}
         return driver.record(new_item(wait.kind, wait.detail or wait.name, step, **about))
-    if wait.kind == "signal" and (pending := driver.state.mailbox.get(wait.name)):
-        driver.record(ev.SignalTaken(step, wait.name), results.ended(driver, call, pending[0]))
+    if (
+        wait.kind == "signal"
+        and (pending := driver.state.mailbox.get(wait.name))
+        and pending[0].sent_at <= end
+    ):
+        driver.record(ev.SignalTaken(step, wait.name), results.ended(driver, call, pending[0].data))
     elif end <= time.time():
         late = Failure("timeout", f"The signal {wait.name} did not come in time.")
         driver.record(

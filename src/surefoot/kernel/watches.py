@@ -43,6 +43,7 @@ class Rest(Struct, frozen=True):
     usage: Usage
     partial: str
     signals: tuple[str, ...]
+    undone: bool
     cause: BaseException | None = None
     ahead: RunInfo | None = None
     hooks: asyncio.Task[None] | None = None
@@ -58,6 +59,7 @@ class Rest(Struct, frozen=True):
             state.usage,
             _partial(state),
             () if state.end else state.awaited,
+            state.undone is not None,
         )
         return cls(state.run_id, state.root, state.start, state.seq, *outcome, **more)
 

@@ -33,7 +33,8 @@ class ModelRequest(Struct, frozen=True):
     memo: dict[Any, Any]
     """Where a model keeps its encoded history. While one memo lives, `messages` only grows."""
     on_token: OnToken | None = None
-    """Set when someone is watching."""
+    watched: bool = True
+    """Whether anyone sees the tokens as they come. If not, they only serve a run that is stopped."""
 
 
 class ModelReply(Struct, frozen=True):

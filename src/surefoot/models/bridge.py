@@ -46,7 +46,9 @@ class Bridge(Client):
             async with bridge_call.opened(self.model) as model:
                 address, secrets = bridge_call.host_of(model), bridge_call.keys_of(model)
                 settings = self._settings(model)
-                stream = request.on_token is not None if self.stream is None else self.stream
+                stream = (
+                    (request.watched and request.on_token is not None) if self.stream is None else self.stream
+                )
                 origin = f"pydantic-ai/{self.name}@{address}"
                 reply = await bridge_call.ask(model, request, settings, origin, key=self, stream=stream)
         except ModelError as error:

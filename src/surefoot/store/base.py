@@ -159,8 +159,8 @@ class Release(Struct, frozen=True):
     snapshot: bytes | None = None
     due_at: float | None = None
     """When it must be woken, if nothing wakes it before."""
-    asleep: bool = False
-    """It waits for that time alone, and for nobody outside."""
+    outside: bool = False
+    """It waits for a person or a signal."""
 
 
 class Append(Struct, gc=False):
@@ -222,7 +222,7 @@ class Stored(Struct, frozen=True):
 class Standing(Struct, frozen=True):
     run: RunInfo
     at_rest: bool
-    """It has ended, or waits for a person or an outside signal."""
+    """It has ended, or its tree has no work to do and is not just asleep."""
     ahead: RunInfo | None = None
     """For a queued run, the one whose turn it is."""
     unowned: bool = False

@@ -21,6 +21,8 @@ from surefoot.strategies.replay_loop import ReplayLoop
 
 Main = Callable[["Execution", RunState], Coroutine[Any, Any, Any]]
 
+MODEL_TOOL = "surefoot:model"
+
 _HINTS: dict[type[BaseException], str] = {
     StepFailed: "Catch StepFailed in the workflow; or fix the cause, and rewind the run to that step.",
     NotImplementedError: "A workflow does no I/O of its own: move that into a tool.",
@@ -107,9 +109,9 @@ class Execution:
         step = name if self._counts[name] == 1 else f"{name}:{self._counts[name]}"
         if (exact and step != name) or step in self._matched or step in self._unmatched:
             raise SurefootError(f"Two steps are named {name!r}.", hint="Give each its own name.")
-        arguments = codec.plain(arguments)
-        # The wording of a question may change in a deploy without stranding the runs that wait for it.
-        essence = {**arguments, "detail": ""} if tool == WAIT_TOOL else arguments
+        arguments = codec.plain(_in_order(arguments))
+        # A prompt or a question may be reworded in a deploy without stranding the runs that have passed it.
+        essence = None if tool == MODEL_TOOL else _unworded(arguments) if tool == WAIT_TOOL else arguments
         digest = codec.fingerprint([tool, essence])
         self._unmatched[step] = CallTool(tool, arguments, step, ordered=False, digest=digest)
         self._awaited[step] = end
@@ -157,7 +159,7 @@ class Execution:
             expected = ", ".join(f"step {step!r}" for step in self._awaited) or "no step"
         was = recorded.asked or recorded
         return Block(
-            "The workflow's code no longer matches this run's journal.\n"
+            "The workflow's code or input no longer matches this run's journal.\n"
             f"  expected: {expected}\n"
             f"  recorded: {_described(recorded.step, was.tool, was.arguments)}\n"
             "Restore the code and resume the run, or rewind it to that step."
@@ -170,6 +172,22 @@ class Execution:
             return Finish(task.result())
         failure = Failure.of(error, hint="Fix the workflow, then resume the run.")
         return Fail(failure.message, _HINTS.get(type(error), failure.hint), error)
+
+
+def _in_order(value: Any) -> Any:
+    """A set's order differs from process to process."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(_in_order, value), key=codec.encode)
+    if type(value) is dict:
+        return {key: _in_order(item) for key, item in value.items()}
+    return [_in_order(item) for item in value] if type(value) in (list, tuple) else value
+
+
+def _unworded(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    words = [key for key in ("detail", "title", "description") if isinstance(value.get(key), str)]
+    return {key: _unworded(item) for key, item in value.items() if key not in words}
 
 
 def _described(step: str, tool: str, arguments: Any) -> str:

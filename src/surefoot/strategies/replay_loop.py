@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import Context
@@ -42,6 +43,8 @@ class ReplayLoop(asyncio.AbstractEventLoop):
         if outer and task:
             asyncio._leave_task(outer, task)
         asyncio._set_running_loop(self)
+        hooks = sys.get_asyncgen_hooks()  # or the real loop would close a generator that is dropped
+        sys.set_asyncgen_hooks(None, self._close_generator)
         try:
             while self._ready and not (until and until.done()):
                 if (most := most - 1) < 0:
@@ -49,9 +52,13 @@ class ReplayLoop(asyncio.AbstractEventLoop):
                 if not (handle := self._ready.popleft()).cancelled():
                     handle._run()
         finally:
+            sys.set_asyncgen_hooks(*hooks)
             asyncio._set_running_loop(outer)
             if outer and task:
                 asyncio._enter_task(outer, task)
+
+    def _close_generator(self, generator: Any) -> None:
+        self.create_task(generator.aclose())
 
     def fire(self, timer: asyncio.TimerHandle) -> None:
         self._ready.append(timer)

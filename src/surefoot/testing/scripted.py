@@ -46,7 +46,7 @@ class ScriptedModel:
             message = f"The script has {len(self._script)} steps, and the run asked for another."
             raise ModelError("refused", message, hint="End the script with an answer.")
         reply = _reply(step)
-        if request.on_token and reply.message.text:
+        if request.watched and request.on_token and reply.message.text:
             for word in re.findall(r"\S+\s*|\s+", reply.message.text):
                 request.on_token("token", word)
         return reply

@@ -29,6 +29,10 @@ class Compensation:
         self.tool, self.arguments = tool, arguments
 
     def check_against(self, write: dict[str, Any]) -> None:
+        if self.tool.effect == "read":
+            raise ConfigError(
+                f"Its compensation {self.tool.name!r} is a read.", hint="Name a tool that writes."
+            )
         if callable(self.arguments):
             check_fields("compensation", ByName(self.arguments).names, write, _EXTRA)
         elif self.arguments:

@@ -25,7 +25,7 @@ WHERE tenant = ? AND session = ? AND position IS NOT NULL AND status IN ('queued
 ORDER BY position LIMIT ?;
 
 -- name: schedule
-SELECT owner, wake_at, children, due_at, asleep FROM runs WHERE tenant = ? AND id = ?;
+SELECT owner, wake_at, children, due_at, outside FROM runs WHERE tenant = ? AND id = ?;
 
 -- name: insert_run
 INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, ?, NULL, NULL, NULL);
@@ -49,7 +49,7 @@ SELECT 1 FROM signals WHERE tenant = ? AND run = ? LIMIT 1;
 
 -- name: release
 UPDATE runs SET owner = NULL, token = 0, seq = ?, status = coalesce(?, status), wake_at = ?, children = ?,
-    due_at = ?, asleep = ?, released_at = ?
+    due_at = ?, outside = ?, released_at = ?
 WHERE tenant = ? AND id = ? RETURNING session, position;
 
 -- name: surrender

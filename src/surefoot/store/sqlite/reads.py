@@ -65,16 +65,21 @@ def standing(db: Connection, liveness: Liveness, tenant: str, run_id: str) -> St
 def _awake(db: Connection, tenant: str, run_id: str, patience: float) -> set[str | None]:
     """The owners of the runs that have work to do, among this one and the children that it waits for.
 
-    One that is asleep for no longer than `patience` counts, since it will go on by itself.
+    A timer within `patience` counts too, unless someone outside is awaited meanwhile, who must be told.
     """
-    owner, wake_at, children, due_at, asleep = db.execute(SQL["schedule"], (tenant, run_id)).fetchone()
-    if wake_at is not None:
-        return {owner}
-    if due_at is not None and due_at <= time.time() + (patience if asleep else 0):
-        return {None if due_at <= time.time() else _ASLEEP}
-    return {
-        owner for child in codec.decode(children or "[]") for owner in _awake(db, tenant, child, patience)
+    now, rows = time.time(), list(_schedules(db, tenant, run_id))
+    owners = {
+        owner for owner, wake_at, due_at, _ in rows if wake_at is not None or (due_at or math.inf) <= now
     }
+    timed = any(due_at is not None and due_at <= now + patience for _, _, due_at, _ in rows)
+    return owners or ({_ASLEEP} if timed and not any(outside for *_, outside in rows) else set())
+
+
+def _schedules(db: Connection, tenant: str, run_id: str) -> Iterator[tuple[Any, ...]]:
+    owner, wake_at, children, due_at, outside = db.execute(SQL["schedule"], (tenant, run_id)).fetchone()
+    yield owner, wake_at, due_at, outside
+    for child in codec.decode(children or "[]") if wake_at is None else ():
+        yield from _schedules(db, tenant, child)
 
 
 def absent_owners(db: Connection, liveness: Liveness) -> list[str]:

@@ -243,7 +243,7 @@ class Writes:
         status = "running" if ready and release.status == "waiting" else release.status
         children = codec.as_text(release.children) if release.children else None
         now = time.time()
-        timer = (None if ready else release.due_at, release.asleep)
+        timer = (None if ready else release.due_at, release.outside)
         row = (seq, status, now if ready else None, children, *timer, now, *key)
         ((session, position),) = self._db.execute(SQL["release"], row).fetchall()
         if release.snapshot:

@@ -19,7 +19,7 @@ CREATE TABLE runs (
     family TEXT,                -- the run that a fork, rewind or undo descends from
     forked_from TEXT,           -- the session whose history a fork has
     due_at REAL,                -- its next timer, while it has no owner
-    asleep INTEGER,             -- it waits for that timer alone
+    outside INTEGER,            -- it waits for a person or a signal
     released_at REAL,
     PRIMARY KEY (tenant, id)
 );
