@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel
 
-from surefoot import Agent, Budget, ConfigError, Rejected, Runtime, StepFailed, tool, workflow
+from surefoot import Agent, Budget, ConfigError, InvalidValue, Rejected, Runtime, StepFailed, tool, workflow
 from surefoot.testing import ScriptedModel
 from tests.support.agents import facts, paying, until
 
@@ -217,11 +217,12 @@ async def test_misuse_is_explained(rt):
     for function, words in [
         (io, "into a tool"),
         (unlisted, "tools=["),
-        (typed, "does not fit"),
         (twice, "Two steps"),
         (spinning, "no progress"),
     ]:
         assert words in str((await rt.run(workflow(function), "")).error)
+    with pytest.raises(InvalidValue, match="does not fit"):
+        await rt.run(workflow(typed), "")
     with pytest.raises(ConfigError, match="async def"):
         workflow(lambda wf: None)
 

@@ -15,18 +15,22 @@ from surefoot.core.commands import Strategy
 from surefoot.core.errors import ConfigError, suggestion
 from surefoot.core.events import Event
 from surefoot.core.policy import Budget, Permission, Retry, check_number
+from surefoot.core.rules import Rule
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.output import OutputType
+from surefoot.kernel.rule_checks import check_rules
 from surefoot.kernel.watches import Token
 from surefoot.models import Model, resolve_model
 from surefoot.request import RunOptions, check_budget, check_name
 from surefoot.result import RunResult
 from surefoot.solo import Solo
 from surefoot.strategies import ReAct
+from surefoot.strategies.machine import Machine
 from surefoot.tools import Tool, tool
 from surefoot.tools.approval import Rules
 from surefoot.tools.builtin import AgentTool
+from surefoot.tools.signature import contract_for
 from surefoot.tools.tool import naming
 from surefoot.tools.toolset import Toolset, distinct
 
@@ -53,6 +57,7 @@ class Agent:
         model: str | Model | Sequence[str | Model] | None,
         instructions: str = "",
         tools: Iterable[Tool | Toolset | Agent | Callable[..., Any] | Sequence[Tool]] = (),
+        input_type: Any = None,
         output_type: Any = None,
         output_retries: int = 2,
         strategy: Strategy | None = None,
@@ -64,6 +69,7 @@ class Agent:
         description: str = "",
         holding_reply: str = "",
         undo_on_failure: bool = True,
+        rules: Sequence[Rule] = (),
     ) -> None:
         self.description = description
         caller = sys._getframe(1)
@@ -85,11 +91,13 @@ class Agent:
             _require(
                 all(isinstance(h, Hooks) for h in hooks), "A hook is not Hooks", "Give Hooks(on_event=…)."
             )
+            are_rules = isinstance(rules, list | tuple) and all(isinstance(rule, Rule) for rule in rules)
+            _require(are_rules, "rules is not a list of Rule", 'Write rules=[Rule("name", forbid="tool")].')
             is_strategy = strategy is None or (hasattr(strategy, "decide") and not isinstance(strategy, type))
             _require(
                 is_strategy, "strategy is not a Strategy", "Give an instance with a decide(state) method."
             )
-            self._entries = [_as_tools(entry) for entry in ([tools] if isinstance(tools, Toolset) else tools)]
+            self._entries = [as_tools(entry) for entry in ([tools] if isinstance(tools, Toolset) else tools)]
             self._first = Definition(
                 name=check_name("An agent's name", name),
                 instructions=instructions,
@@ -104,7 +112,10 @@ class Agent:
                 deps=deps,
                 holding_reply=holding_reply,
                 undo_on_failure=undo_on_failure,
+                input=None if input_type is None else contract_for(input_type),
+                rules=tuple(rules),
             )
+            check_rules(self._first, rules)
             for stop in (strategy.breakpoints or {}).values() if isinstance(strategy, ReAct) else ():
                 _require(
                     stop in self._first.tools,
@@ -130,6 +141,16 @@ class Agent:
                 self._first.succeed(dataclasses.replace(self.definition, own_tools=self._members()))
         except ConfigError as error:
             log.error("Agent %r keeps its old tools. %s", self.name, error)
+
+    def under(self, rules: Sequence[Rule]) -> Definition:
+        """With a file's rules in place of any that it had from there, and beside its own."""
+        every = (*self._first.rules, *rules)
+        check_rules(self.definition, every, shared=True)
+        return (
+            dataclasses.replace(self.definition, rules=every)
+            if every != self.definition.rules
+            else self.definition
+        )
 
     @property
     def name(self) -> str:
@@ -171,7 +192,7 @@ class Agent:
     ) -> Tool:
         """A tool that hands a request to this agent, as a child run for the same caller.
 
-        The request is text, unless `any_input`.
+        It takes the fields of `input_type`, or else text. With `any_input` it takes one `input` of any type.
         """
         reads_only = all(own.effect == "read" for own in self.tools)
         return AgentTool(
@@ -184,15 +205,21 @@ class Agent:
             permission=permission,
         )
 
+    def mermaid(self) -> str:
+        """A state machine's diagram."""
+        if not isinstance(strategy := self.definition.strategy, Machine):
+            raise ConfigError(f"{self.name} is no state machine.", hint="Name one.")
+        return strategy.mermaid()
+
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
 
 
-def _as_tools(entry: Any) -> Iterable[Tool]:
+def as_tools(entry: Any) -> Iterable[Tool]:
     if isinstance(entry, Toolset):
         return entry
     if isinstance(entry, list | tuple):
-        return [member for inner in entry for member in _as_tools(inner)]
+        return [member for inner in entry for member in as_tools(inner)]
     return [
         entry.as_tool() if isinstance(entry, Agent) else entry if isinstance(entry, Tool) else tool(entry)
     ]

@@ -13,11 +13,13 @@ from surefoot.core import events as ev
 from surefoot.core.errors import ConfigError, Conflict, InvalidValue
 from surefoot.core.policy import Budget
 from surefoot.core.state import RunState
+from surefoot.core.telling import NOTICE
 from surefoot.kernel import branches, effects
 from surefoot.kernel.births import new_run
 from surefoot.kernel.branches import UNFINISHED, Point
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.journal import load
+from surefoot.kernel.modes import in_mode
 from surefoot.kernel.scheduler import Scheduler
 from surefoot.request import Request, check_budget, check_name, checked_input
 from surefoot.store.base import Blob, RunInfo, Store
@@ -66,9 +68,16 @@ async def branch(
     old = point.state.start
     if old.undo is not None or point.state.undoing or point.state.undone:
         raise Conflict("That is in the middle of an undo.", hint="Name a step before it.")
+    if old.mode:
+        definition = in_mode(scheduler.definitions, definition, old.mode, old.lent)
+    if "input" in changes and (point.state.nodes or point.state.plan) and not point.state.turns:
+        raise Conflict(
+            "The steps before that point had the old input.", hint="Name event 1, the run's start."
+        )
     input, attachments, blobs = old.input, old.attachments, list[Blob]()
     if "input" in changes:
         input, attachments, blobs = checked_input(changes["input"], old.caller.user, scheduler.limits)
+        input = definition.checked_input(input)
     model = changes.get("model", "" if definition.name != old.agent else old.model)
     if model:
         definition.models_for(model)
@@ -99,6 +108,9 @@ async def branch(
         origin=ev.Origin(point.state.run_id, point.state.seq, context, replaces, "input" in changes, results),
         written=await branches.written(store, tenant, point, list(others.values())),
         model=model,
+        mode=old.mode,
+        lent=old.lent,
+        variant=old.variant if old.variant in definition.variants else "",
     )
     return _request(family, start, [definition.blob, *blobs], point.state)
 
@@ -110,12 +122,13 @@ async def undo(scheduler: Scheduler, run: RunInfo, definition: Definition, halt:
     state, _ = await load(store, run.tenant, run.run_id)
     start = ev.RunStarted(
         definition.name,
-        f"[Notice from the runtime] Undo what was done for: {codec.as_text(state.input)[:200]}",
+        f"{NOTICE} Undo what was done for: {codec.as_text(state.input)[:200]}",
         definition.digest,
         state.start.caller,
         Budget(),
         session=run.session,
         undo=effects.to_undo(await effects.of(store, state)),
+        lent=state.start.lent,
     )
     return _request(await store.family(run.tenant, run.family or run.run_id), start, [definition.blob], None)
 

@@ -34,6 +34,7 @@ class RunOptions(TypedDict, total=False):
     grants: Sequence[str]
     budget: Budget | None
     if_busy: IfBusy
+    variant: str | None
 
 
 class Request(NamedTuple):
@@ -69,7 +70,9 @@ def checked_input(
     return codec.parse(data, limits.nesting), attachments, blobs
 
 
-def new_request(definition: Definition, input: Any, options: RunOptions, limits: Limits) -> Request:
+def new_request(
+    definition: Definition, input: Any, options: RunOptions, limits: Limits, **mode: Any
+) -> Request:
     check_options(options)
     caller = Caller(
         options.get("tenant", DEFAULT_TENANT),
@@ -80,8 +83,12 @@ def new_request(definition: Definition, input: Any, options: RunOptions, limits:
     input, attachments, blobs = checked_input(input, caller.user, limits)
     budget = check_budget(options.get("budget")) or definition.budget
     chosen_id, session = options.get("run_id"), options.get("session")
-    start = RunStarted(definition.name, input, definition.digest, caller, budget, attachments, session)
-    run, state = new_run(chosen_id or new_run_id(), start, [definition.blob, *blobs], owned=True)
+    run_id = chosen_id or new_run_id()
+    variant = definition.variant_for(options.get("variant"), caller, session or run_id)
+    input = definition.checked_input(input)
+    about = (definition.name, input, definition.digest, caller, budget, attachments, session)
+    start = RunStarted(*about, variant=variant, **mode)
+    run, state = new_run(run_id, start, [definition.blob, *blobs], owned=True)
     if (if_busy := options.get("if_busy", "queue")) != "queue":
         steer = Steer(definition.name, MessageSteered(state.run_id, state.messages[0]))
         run = replace(run, if_busy=steer if if_busy == "steer" else if_busy)
@@ -97,7 +104,7 @@ def check_options(options: RunOptions) -> None:
                 check_name(f"An entry of {name}", entry)
         elif name == "if_busy" and value not in get_args(IfBusy):
             raise InvalidValue(f"if_busy is {value!r}.", hint=suggestion(str(value), get_args(IfBusy)))
-        elif name == "tenant" or (name in ("run_id", "session", "user") and value is not None):
+        elif name == "tenant" or (name in ("run_id", "session", "user", "variant") and value is not None):
             check_name(name, value)
         elif name not in RunOptions.__optional_keys__:
             known = ", ".join(sorted(RunOptions.__optional_keys__))

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-import re
+import contextlib
+import functools
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from surefoot import sync
 from surefoot.core import codec
-from surefoot.core.errors import Failure, SurefootError
+from surefoot.core.errors import Failure, InvalidValue, NotFound, SurefootError
 from surefoot.core.events import RESUMABLE
 from surefoot.core.messages import Usage
 from surefoot.core.policy import DEFAULT_TENANT
 from surefoot.core.state import Status
-from surefoot.store.base import Item
+from surefoot.core.telling import is_chinese
+from surefoot.kernel.definition import Definition
+from surefoot.kernel.watches import Rest
+from surefoot.store.base import Item, Store
+
+if TYPE_CHECKING:
+    from surefoot.explanation import Explanation
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,28 @@ class RunResult:
     tenant: str = DEFAULT_TENANT
     undone: bool = False
     """It failed, and its writes were compensated, so it cannot be resumed."""
+    _store: ClassVar[Store | None] = None
+    """No field, so that it is in no copy, comparison or pickle."""
+
+    def kept_in(self, store: Store) -> RunResult:
+        self.__dict__["_store"] = store
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_store"}
+
+    def explain(self) -> Explanation:
+        """Read the run back, and say what it did and why. In async code, `await rt.explain(run_id)`."""
+        return sync.run(self.explained())
+
+    async def explained(self, command: str = "surefoot") -> Explanation:
+        from surefoot.explanation import explain
+
+        if self._store is None:
+            raise NotFound("This result is a copy, and has no store.", hint="Use `await rt.explain(run_id)`.")
+        undo = self._written(command, "runs", "undo", self.run_id)
+        async with self._store:
+            return await explain(self._store, self.tenant, self.run_id, self.next_steps(command), undo)
 
     @property
     def reply(self) -> str:
@@ -50,7 +80,7 @@ class RunResult:
             codec.as_text(self.output) if self.status == "completed" else self.holding_reply or self.partial
         )
 
-    def explanation(self, command: str = "surefoot") -> str:
+    def summary(self, command: str = "surefoot") -> str:
         state = {"waiting": "is waiting", "cancelled": "was cancelled"}.get(
             self.status, self.status.replace("_", " ")
         )
@@ -63,11 +93,7 @@ class RunResult:
 
     def next_steps(self, command: str = "surefoot") -> list[str]:
         """What a person can do about it, as commands."""
-        where = "" if self.tenant == DEFAULT_TENANT else f" --tenant {shlex.quote(self.tenant)}"
-
-        def written(*words: str) -> str:
-            return f"{command} {shlex.join(words)}{where}"
-
+        written = functools.partial(self._written, command)
         steps = [_item_step(item, written) for item in self.items]
         steps += [
             f"It waits for the signal {s}: {written('runs', 'signal', self.run_id, s)}" for s in self.signals
@@ -75,6 +101,10 @@ class RunResult:
         if (self.status in RESUMABLE and not self.undone) or (self.behind and not self.items):
             steps.append(f"To go on: {written('runs', 'resume', self.behind or self.run_id)}")
         return steps
+
+    def _written(self, command: str, *words: str) -> str:
+        where = "" if self.tenant == DEFAULT_TENANT else f" --tenant {shlex.quote(self.tenant)}"
+        return f"{command} {shlex.join(words)}{where}"
 
 
 def command_for(app: str) -> str:
@@ -105,7 +135,7 @@ class RunNotCompleted(SurefootError):
     code = "run_not_completed"
 
     def __init__(self, result: RunResult, command: str = "surefoot") -> None:
-        super().__init__(result.explanation(command))
+        super().__init__(result.summary(command))
         self.result = result
         self._command = command
         self.__cause__ = result.cause
@@ -123,6 +153,23 @@ class Exchange:
 
 
 def default_holding_reply(input: Any) -> str:
-    if re.search("[\u4e00-\u9fff]", codec.as_text(input)):
+    if is_chinese(codec.as_text(input)):
         return "您的请求正在等待处理，有结果后会在这里告诉您。"
     return "Your request is on hold for now. The outcome will be posted here."
+
+
+async def result_of(store: Store, definition: Definition | None, rest: Rest) -> RunResult:
+    """`definition` is its agent's, where that is at hand."""
+    tenant = rest.start.caller.tenant
+    if rest.status == "completed":
+        output = rest.output
+        if definition and definition.output and not rest.start.mode:
+            with contextlib.suppress(InvalidValue):  # the type has changed since, so JSON must do
+                output = definition.output.contract.convert(output)
+        return RunResult(rest.run_id, "completed", output, usage=rest.usage, tenant=tenant).kept_in(store)
+    behind, holding = rest.ahead.run_id if rest.ahead else None, ""
+    items = tuple(await store.items(tenant, behind or rest.root))
+    if rest.status == "waiting":
+        holding = (definition and definition.holding_reply) or default_holding_reply(rest.start.input)
+    outcome = (rest.status, None, rest.error, rest.usage, items, behind, rest.cause, rest.partial, holding)
+    return RunResult(rest.run_id, *outcome, rest.signals, tenant, rest.undone).kept_in(store)

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from surefoot import chores, draining, history
+from surefoot import chores, draining, executions, history
 from surefoot.core.errors import ConfigError, Conflict, Failure, InvalidValue, NotFound, suggestion
 from surefoot.core.events import Event, SignalReceived
 from surefoot.core.policy import DEFAULT_TENANT, Budget, check_number
@@ -23,16 +23,19 @@ from surefoot.kernel.definition import Definition
 from surefoot.kernel.inbox import Inbox
 from surefoot.kernel.journal import load, restore, to_event
 from surefoot.kernel.limits import DEFAULT_LIMITS, Limits
+from surefoot.kernel.modes import in_mode
 from surefoot.kernel.scheduler import Scheduler
 from surefoot.kernel.watches import Key, Rest, Token
 from surefoot.request import Request, RunOptions, check_budget, check_name, checked_input, new_request
-from surefoot.result import Exchange, RunResult, default_holding_reply
+from surefoot.result import Exchange, RunNotCompleted, RunResult, result_of
 from surefoot.schedules import Schedule
 from surefoot.store import Store, default_location, store_at
 from surefoot.store.base import RUN_STATUSES, RunInfo
+from surefoot.variants import VariantStats, summarised
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent
+    from surefoot.explanation import Explanation
 
 _NO_AGENTS = "Give it to Runtime(agents=…), or on the command line name the app with -c."
 
@@ -69,8 +72,10 @@ class Runtime:
         self._opened: Scheduler | None = None
         if not isinstance(agents, Iterable):
             raise ConfigError(f"agents is {agents!r}.", hint="Write agents=[…].")
+        self._offered: dict[str, None] = {}
+        """The agents that it was given, whose tools a plan may use. Their children are not among them."""
         for agent in agents:
-            self._register(agent)
+            self.add(agent)
         self.schedules = [] if schedules is None else schedules
         """The list that was given, so a change to it takes effect."""
         for schedule in self.schedules:
@@ -113,9 +118,11 @@ class Runtime:
             self._opened = None
             await self.store.__aexit__(*details)
 
-    def add(self, agent: Agent) -> None:
-        """Drive this agent's runs too."""
-        self._register(agent)
+    def add(self, agent: Agent, *, offer_tools: bool = True) -> None:
+        """Drive this agent's runs too, and let `execute` use its tools."""
+        name = self._register(agent).name
+        if offer_tools:
+            self._offered[name] = None
 
     async def run(self, agent: Agent | str, input: Any, **options: Unpack[RunOptions]) -> RunResult:
         """Start a run, or join the one with this `run_id`, and wait as `wait` does."""
@@ -124,8 +131,41 @@ class Runtime:
     async def start(self, agent: Agent | str, input: Any, **options: Unpack[RunOptions]) -> str:
         """Start a run, and return its id once it is durable."""
         request = self._request(agent, input, options)
-        await self._scheduler.admit(request.run, request.state)
-        return request.key[1]
+        return (await self._scheduler.admit(request.run, request.state))[1]
+
+    async def plan(self, agent: Agent | str, input: Any, **options: Unpack[RunOptions]) -> dict[str, Any]:
+        """Have the agent's model write a plan that `execute` takes, or raise `RunNotCompleted`."""
+        definition = in_mode(self._definitions, self._definition(agent), "plan", None)
+        result = await self._run(new_request(definition, input, options, self._scheduler.limits, mode="plan"))
+        if result.status != "completed":
+            raise RunNotCompleted(result)
+        return dict(result.output)
+
+    async def execute(
+        self, plan: dict[str, Any], *, agent: Agent | str | None = None, **options: Unpack[RunOptions]
+    ) -> RunResult:
+        """Check a plan whole or raise `InvalidPlan`, carry it out, and wait as `wait` does."""
+        agents = [self._definition(each) for each in ([agent] if agent else self._offered)]
+        request = await executions.execution(self._scheduler, agents, plan, options)
+        if isinstance(request, str):
+            return await self.wait(request, tenant=options.get("tenant", DEFAULT_TENANT))
+        return await self._run(request)
+
+    async def explain(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> Explanation:
+        """A run's answer, trace, next actions and confidence, as it stands now."""
+        return await (await self.peek(run_id, tenant=tenant)).explained()
+
+    async def peek(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> RunResult:
+        """As `wait`, but at once: its status may be "running"."""
+        return await self._result(Rest.of(await self.state(run_id, tenant=tenant)))
+
+    async def variants(
+        self, agent: Agent | str, *, since: float = 0, tenant: str = DEFAULT_TENANT
+    ) -> list[VariantStats]:
+        """How each of a planner's variants has done, in the runs that began since that Unix time."""
+        definition = self._definition(agent)
+        runs = await self._scheduler.store.variant_runs(tenant, definition.name, since)
+        return summarised(list(definition.variants), runs)
 
     def stream(
         self, agent: Agent | str, input: Any, **options: Unpack[RunOptions]
@@ -338,7 +378,8 @@ class Runtime:
 
     def _definition(self, agent: Agent | str) -> Definition:
         if not isinstance(agent, str):
-            return self._register(agent)
+            self.add(agent)
+            return agent.definition
         if agent not in self._definitions:
             known = ", ".join(self._definitions)
             raise ConfigError(
@@ -350,15 +391,14 @@ class Runtime:
     def _request(self, agent: Agent | str, input: Any, options: RunOptions) -> Request:
         return new_request(self._definition(agent), input, options, self._scheduler.limits)
 
-    async def _begin(self, request: Request) -> None:
+    async def _begin(self, request: Request) -> Key:
         if request.store_first:
-            await self._scheduler.admit(request.run, request.state)
-        else:
-            self._scheduler.launch(request.run, request.state)
+            return await self._scheduler.admit(request.run, request.state)
+        self._scheduler.launch(request.run, request.state)
+        return request.key
 
     async def _run(self, request: Request) -> RunResult:
-        await self._begin(request)
-        return await self._result(await waiting.wait(self._scheduler, request.key))
+        return await self._result(await waiting.wait(self._scheduler, await self._begin(request)))
 
     async def _stream(self, request: Request) -> AsyncGenerator[Token | Event | RunResult]:
         with self._scheduler.watches.open(request.key, tokens=True) as watch:
@@ -368,31 +408,8 @@ class Runtime:
                     yield await self._result(part) if isinstance(part, Rest) else part
 
     async def _result(self, rest: Rest) -> RunResult:
-        if rest.status == "completed":
-            definition, output = self._definitions.get(rest.start.agent), rest.output
-            if definition and (typed := definition.latest.output):
-                with contextlib.suppress(InvalidValue):  # the type has changed since, so JSON must do
-                    output = typed.contract.convert(output)
-            return RunResult(rest.run_id, "completed", output, usage=rest.usage)
-        behind = rest.ahead.run_id if rest.ahead else None
-        items = tuple(await self.store.items(rest.start.caller.tenant, behind or rest.root))
-        definition, holding = self._definitions.get(rest.start.agent), ""
-        if rest.status == "waiting":
-            holding = (definition and definition.latest.holding_reply) or default_holding_reply(
-                rest.start.input
-            )
-        outcome = (
-            rest.status,
-            None,
-            rest.error,
-            rest.usage,
-            items,
-            behind,
-            rest.cause,
-            rest.partial,
-            holding,
-        )
-        return RunResult(rest.run_id, *outcome, rest.signals, rest.start.caller.tenant, rest.undone)
+        definition = self._definitions.get(rest.start.agent)
+        return await result_of(self.store, definition and definition.latest, rest)
 
 
 def _key(tenant: str, run_id: str) -> Key:

@@ -68,7 +68,7 @@ class Solo(Runtime):
                     await self.cancel(run_id, tenant=tenant)
                     result = await self.wait(run_id, tenant=tenant)
                     if result.items:  # the caller is leaving, and would not otherwise hear of the doubt
-                        log.warning("%s", result.explanation(command_for(self._agent.source)))
+                        log.warning("%s", result.summary(command_for(self._agent.source)))
                 raise
 
     def _completed(self, result: RunResult) -> RunResult:

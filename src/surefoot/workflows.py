@@ -8,6 +8,8 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, overload
 
+from msgspec.structs import replace
+
 from surefoot.agent import Agent
 from surefoot.core import codec
 from surefoot.core.commands import WAIT_TOOL, Command, Wait
@@ -17,7 +19,7 @@ from surefoot.strategies.replay import MODEL_TOOL, Execution
 from surefoot.tools import Tool
 from surefoot.tools.annotations import resolve
 from surefoot.tools.builtin import AgentTool
-from surefoot.tools.signature import type_contract
+from surefoot.tools.signature import contract_for, type_contract
 from surefoot.tools.tool import naming
 
 Function = Callable[..., Coroutine[Any, Any, Any]]
@@ -68,10 +70,15 @@ class Workflow:
 
     async def ask(self, question: str, schema: Any = None, *, expires: float | None = None) -> Any:
         """A person's answer. `schema` is a JSON Schema or a type."""
-        contract = None if schema is None or isinstance(schema, dict) else type_contract(schema)
-        answer = await self._wait(
-            "ask", Wait("question", "", question, contract.schema if contract else schema, expires)
-        )
+        return await self._answer("ask", Wait("question", "", question, seconds=expires), schema)
+
+    async def need(self, question: str, schema: Any = None) -> Any:
+        """As `ask`; but where a model called this as a skill, it is that model which must find out."""
+        return await self._answer("need", Wait("need", "", question), schema)
+
+    async def _answer(self, name: str, wait: Wait, schema: Any) -> Any:
+        contract = None if schema is None else contract_for(schema)
+        answer = await self._wait(name, replace(wait, schema=contract and contract.schema))
         return contract.convert(answer) if contract else answer
 
     async def wait_for(self, signal: str, *, timeout: float | None = None) -> Any:
@@ -106,14 +113,15 @@ class _Function:
     """The strategy. The kernel opens it for each run, and asks only what it opened."""
 
     agent: Agent
+    may_need = True
 
     def __init__(self, function: Function) -> None:
         parameters = list(inspect.signature(function).parameters.values())
         if not (inspect.iscoroutinefunction(function) and 1 <= len(parameters) <= 2):
             raise ConfigError("It is not such a function.", hint="Write `async def name(wf, input)`.")
         self._function = function
-        self._inputs = [resolve(function, parameter.annotation) for parameter in parameters[1:]]
-        self._contracts = [type_contract(hint) for hint in self._inputs]
+        self._contracts = [type_contract(resolve(function, given.annotation)) for given in parameters[1:]]
+        self.input = next((contract for contract in self._contracts if contract.schema), None)
 
     def open(self) -> Execution:
         return Execution(self._main)
@@ -146,6 +154,8 @@ def workflow(function: Function | None = None, /, **options: Any) -> Agent | Cal
     if model := settings.pop("model", None):
         voice = Agent(f"{name}.model", model=model, instructions=settings.pop("instructions", ""))
         tools.append(voice.as_tool(name=MODEL_TOOL))
-    strategy.agent = Agent(name, model=None, tools=tools, strategy=strategy, **settings)
+    strategy.agent = Agent(
+        name, model=None, tools=tools, strategy=strategy, **{"input_type": strategy.input, **settings}
+    )
     strategy.agent.source = function.__code__.co_filename
     return strategy.agent

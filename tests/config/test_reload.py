@@ -74,10 +74,11 @@ async def test_a_bad_reload_keeps_the_old_set_and_a_good_one_then_works(load, wr
 async def test_sighup_reads_what_no_file_shows(load, monkeypatch):
     app = load('tools: {t: {python: "shop:order", description: "${WORDS:-before}"}}')
     monkeypatch.setenv("WORDS", "after")
+    before = signal.getsignal(signal.SIGHUP)
     with app.watch():
         os.kill(os.getpid(), signal.SIGHUP)
         await until(lambda: app.tools["t"].description == "after")
-    assert signal.getsignal(signal.SIGHUP) is signal.SIG_DFL
+    assert signal.getsignal(signal.SIGHUP) is before
 
 
 async def test_a_registry_file_is_watched_too(load, write):

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from surefoot.cli import chat, check, demo, inbox, init, operate, runs, talk, tools
+from surefoot.cli import chat, check, demo, inbox, init, logic, operate, runs, talk, tools
 from surefoot.cli.app import App
 from surefoot.cli.output import complain, say, say_json
 from surefoot.core.errors import ConfigError, Failure, InvalidValue, SurefootError
@@ -26,7 +26,8 @@ cli.command()(init.init)
 cli.command()(check.check)
 cli.command()(talk.run)
 cli.command()(chat.chat)
-cli.command()(operate.worker)
+for command in (logic.plan, logic.execute, logic.variants, logic.mermaid, operate.worker):
+    cli.command()(command)
 cli.add_typer(runs.commands, name="runs")
 cli.add_typer(inbox.commands, name="inbox")
 cli.add_typer(tools.commands, name="tool")

@@ -105,10 +105,12 @@ class App:
         """One that takes up every unfinished run of the app, and keeps its schedules."""
         if self.file:
             runtime = self.file.new_runtime(store=self.store, **options)
-            runtime.add(self.tester)
+            runtime.add(self.tester, offer_tools=False)
             return runtime
         schedules = [value for value in self._names.values() if isinstance(value, Schedule)]
-        return Runtime(self.store, [*self.agents.values(), self.tester], schedules=schedules, **options)
+        runtime = Runtime(self.store, self.agents.values(), schedules=schedules, **options)
+        runtime.add(self.tester, offer_tools=False)
+        return runtime
 
     def watch(self) -> AbstractContextManager[None]:
         return self.file.watch() if self.file else contextlib.nullcontext()
@@ -170,11 +172,14 @@ class App:
                 complain(f"Going on with run {later.run_id}, the next message in this session.")
                 await rt.wait(later.run_id, tenant=run.tenant)
 
-    def use(self, work: Callable[[Runtime], Awaitable[T]], *, with_agents: bool = False) -> T:
+    def use(
+        self, work: Callable[[Runtime], Awaitable[T]], *, with_agents: bool = False, creates: bool = False
+    ) -> T:
         """Do something with a store that exists. The runtime drives only the runs that it is asked about."""
-        agents, limits = (self._drivable(), self.limits) if with_agents else ([], DEFAULT_LIMITS)
-        runtime = Runtime(self.store, agents, recover=False, limits=limits)
-        if not Path(self.store).expanduser().exists():
+        runtime = Runtime(self.store, recover=False, limits=self.limits if with_agents else DEFAULT_LIMITS)
+        for agent in self._drivable() if with_agents else ():
+            runtime.add(agent, offer_tools=agent is not self.tester)
+        if not (creates or Path(self.store).expanduser().exists()):
             hint = "Run the command where the agent ran, or give --store."
             raise NotFound(f"There is no store at {self.store}.", hint=hint, code="no_store")
 

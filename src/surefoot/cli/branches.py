@@ -9,8 +9,8 @@ import typer
 
 from surefoot.cli.app import App
 from surefoot.cli.output import Json, Tenant, complain, finish, json_option, say, say_json, table
-from surefoot.cli.story import brief
 from surefoot.core.policy import DEFAULT_TENANT
+from surefoot.core.telling import brief
 from surefoot.history import Changes
 from surefoot.result import RunResult
 from surefoot.runtime import Runtime

@@ -76,7 +76,7 @@ def _post(app: App, waiting: RunResult, over: threading.Event) -> None:
         while not over.is_set():
             if (await rt.store.standing(waiting.tenant, waiting.run_id)).run.status not in UNFINISHED:
                 ended = await rt.wait(waiting.run_id, tenant=waiting.tenant)
-                say(ended.reply if ended.status == "completed" else ended.explanation(app.command))
+                say(ended.reply if ended.status == "completed" else ended.summary(app.command))
                 return
             await asyncio.sleep(_POLL_SECONDS)
 

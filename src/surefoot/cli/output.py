@@ -62,7 +62,7 @@ def clock(at: float) -> str:
 def explain(result: RunResult, command: str) -> None:
     """Say why a run has not completed, and what to do."""
     if result.status != "completed":
-        complain(result.explanation(command))
+        complain(result.summary(command))
 
 
 def finish(result: RunResult, command: str, as_json: bool, *, failed: bool = False) -> NoReturn:

@@ -62,6 +62,19 @@ def show(context: typer.Context, run_id: str, tenant: Tenant = DEFAULT_TENANT, a
 
 
 @commands.command()
+def explain(
+    context: typer.Context, run_id: str, tenant: Tenant = DEFAULT_TENANT, as_json: Json = False
+) -> None:
+    """Say in Markdown what a run did and why, how far to rely on it, and what to do next."""
+
+    async def read(rt: Runtime) -> Any:
+        return await (await rt.peek(run_id, tenant=tenant)).explained(context.obj.command)
+
+    found = context.obj.use(read)
+    return say_json(found) if as_json else say(found.trace, end="")
+
+
+@commands.command()
 def resume(
     context: typer.Context,
     run_id: str,
@@ -133,7 +146,7 @@ def cancel(
             {"run_id": run_id, "status": result.status, "items": result.items, "partial": result.partial}
         )
     elif result.status == "cancelled":
-        say(result.explanation(app.command))
+        say(result.summary(app.command))
     else:
         say(f"Run {run_id} had already ended: {result.status}.")
 

@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import UNSET
 
 from surefoot.cli.output import clock
-from surefoot.core import codec, commands
+from surefoot.core import commands
 from surefoot.core import events as ev
 from surefoot.core.state import RunState
+from surefoot.core.telling import brief
 
 _SOURCES = {
     "reconcile": " (found by reconcile)",
@@ -19,11 +20,6 @@ _SOURCES = {
     "fork": " (given with the fork)",
     "key": " (from an earlier call with its key)",
 }
-
-
-def brief(value: Any, width: int = 200) -> str:
-    text = " ".join(codec.as_text(value).split())
-    return text if len(text) <= width else text[:width] + "…"
 
 
 def _cost(dollars: Any) -> str:
@@ -41,6 +37,13 @@ def line(event: ev.Event, state: RunState) -> str:
             return f"branches from run {origin.run}, after its event {origin.seq}{given}"
         case ev.CallPlanned(tool=commands.WAIT_TOOL):
             return " ".join(filter(None, ["waits:", fact.arguments.get("kind"), fact.arguments.get("name")]))
+        case ev.CallPlanned(tool=commands.PLAN_TOOL):
+            return f"plan: {brief(fact.arguments, 400)}"
+        case ev.PlanAdopted():
+            steps = (f"{s.id} ({s.tool}{', kept' if s.id in fact.kept else ''})" for s in fact.steps)
+            return f"plan adopted: {brief(', '.join(steps)) or 'no steps'}"
+        case ev.RuleApplied():
+            return f"rule {fact.rule}: {fact.outcome}"
         case ev.RunWaiting():
             awaited = [*(f"item {i}" for i in fact.items), *(f"run {r}" for r in fact.runs)]
             awaited += [
@@ -99,6 +102,7 @@ def line(event: ev.Event, state: RunState) -> str:
         case ev.RunRecovered():
             return "the run's worker died, and another took over"
         case ev.RunEnded():
-            return f"run {fact.status}" + (f": {brief(fact.error.message)}" if fact.error else "")
+            why = fact.error.message if fact.error else fact.reason
+            return f"run {fact.status}" + (f": {brief(why)}" if why else "")
     details = brief(fact)
     return event.kind.replace("_", " ") + ("" if details == "{}" else f" {details}")

@@ -18,6 +18,7 @@ from surefoot.result import RunNotCompleted
 AgentName = Annotated[str, typer.Argument(help="An agent's name, or FILE.py:NAME.")]
 Session = Annotated[str | None, typer.Option(help="Go on with this conversation.")]
 User = Annotated[str | None, typer.Option(help="The user to act for.")]
+VariantName = Annotated[str | None, typer.Option(help="The planner variant to use.")]
 
 
 def run(
@@ -31,6 +32,7 @@ def run(
     run_id: Annotated[str | None, typer.Option(help="Joins the run if it exists.")] = None,
     session: Session = None,
     if_busy: Annotated[IfBusy, typer.Option(help="If the session has an unfinished run.")] = "queue",
+    variant: VariantName = None,
     user: User = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: Json = False,
@@ -42,7 +44,7 @@ def run(
     try:
         with app.watch():
             options: RunOptions = {"run_id": run_id, "session": session, "user": user, "tenant": tenant}
-            result = sync.run(solo.complete(input, {**options, "if_busy": if_busy}))
+            result = sync.run(solo.complete(input, {**options, "if_busy": if_busy, "variant": variant}))
     except RunNotCompleted as stopped:
         result = stopped.result
     finish(app.caught_up(result, tenant), app.command, as_json)

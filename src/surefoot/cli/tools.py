@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from surefoot import sync
-from surefoot.cli import authoring, story
+from surefoot.cli import authoring
 from surefoot.cli.app import App
 from surefoot.cli.output import Json, Tenant, complain, json_option, say, say_json, table
 from surefoot.cli.talk import User
@@ -17,6 +17,7 @@ from surefoot.core import codec
 from surefoot.core import events as ev
 from surefoot.core.errors import ConfigError, suggestion
 from surefoot.core.policy import DEFAULT_TENANT
+from surefoot.core.telling import brief
 from surefoot.request import RunOptions
 from surefoot.result import RunNotCompleted, RunResult
 from surefoot.runtime import Runtime
@@ -45,7 +46,7 @@ def list_tools(
                 ]
             }
         )
-    rows = [(t.name, t.effect, t.group, ",".join(t.tags), story.brief(t.description, 70)) for t in tools]
+    rows = [(t.name, t.effect, t.group, ",".join(t.tags), brief(t.description, 70)) for t in tools]
     return table(("TOOL", "EFFECT", "GROUP", "TAGS", "DESCRIPTION"), rows)
 
 
@@ -73,7 +74,7 @@ def test(
     if report["mismatch"]:
         complain(f"The result strays from the tool's schema: {report['mismatch']}")
     if result.status != "completed":
-        complain(result.explanation(app.command) if result.items else str(report["error"]))
+        complain(result.summary(app.command) if result.items else str(report["error"]))
         raise typer.Exit(3 if any(item.kind == "approval" for item in result.items) else 1)
 
 
@@ -94,7 +95,7 @@ def _progress(fact: ev.Fact) -> str:
         case ev.CallPlanned():
             return "\n".join(f"Cleaned {c.field}: {c.before!r} to {c.after!r}." for c in fact.cleaned)
         case ev.AttemptFailed():
-            return f"An attempt failed ({fact.outcome.replace('_', ' ')}): {story.brief(fact.error.message)}"
+            return f"An attempt failed ({fact.outcome.replace('_', ' ')}): {brief(fact.error.message)}"
         case ev.FallbackUsed():
             return f"fallback_used: {fact.stand_in.replace('_', ' ')}."
         case ev.CallEnded(source="key"):

@@ -15,7 +15,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from surefoot.agent import Agent
-from surefoot.config import sources
+from surefoot.config import logic, sources
 from surefoot.config.agents import build_agents, build_schedules
 from surefoot.config.registry import Entry, Registry
 from surefoot.config.settings import Translation, contract
@@ -170,9 +170,11 @@ class App:
 
     def _link(self, entries: dict[str, Entry], config: dict[str, Any], section: Section) -> None:
         registry = Registry(entries)
-        agents = build_agents(config, registry, section)
+        agents = build_agents(config, registry, section, self._section)
+        definitions = logic.under_rules(config, agents, section)
         schedules = build_schedules(config, agents, section)
         for name, agent in agents.items():
+            agent.definition.succeed(definitions[name])
             if known := self.agents.get(name):
                 known.definition.succeed(agent.definition)
         # One that was taken out is kept, since its runs may be under way.

@@ -37,6 +37,10 @@ _MEANT |= {
     "args": "command",
     "prompt": "instructions",
     "system_prompt": "instructions",
+    "parameters": "arguments",
+    "next": "on_success",
+    "on_error": "on_failure",
+    "initial": "start",
 }
 
 
@@ -134,8 +138,27 @@ class Section:
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()
 
+    def _template(self, value: Any, node: Schema, place: Place, problems: list[tuple[Place, str]]) -> Any:
+        """Here `${…}` refers to a step, unless it is a variable's name in capitals."""
+        if isinstance(value, dict):
+            return {key: self._template(item, node, (*place, key), problems) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._template(item, node, (*place, at), problems) for at, item in enumerate(value)]
+
+        def filled(found: re.Match[str]) -> str:
+            is_variable = not found[1] and len(found[2]) > 1 and found[2].isupper()
+            return _lookup(found).replace("${", "$${") if is_variable else found[0]
+
+        try:
+            return _VARIABLE.sub(filled, value) if isinstance(value, str) else value
+        except ValueError as error:
+            problems.append((place, str(error)))
+            return value
+
     def _filled(self, value: Any, node: Schema, place: Place, problems: list[tuple[Place, str]]) -> Any:
         types = _types(node)
+        if node.get("format") == "template":
+            return self._template(value, node, place, problems)
         if isinstance(value, dict):
             return {
                 key: self._filled(item, _child(node, key), (*place, key), problems)
@@ -199,7 +222,12 @@ def _is_left_out(key: str, value: Any, parent: Schema) -> bool:
     """An anchor's home, or a key whose entries have all been commented out."""
     if key.startswith("x-") and "patternProperties" in parent:
         return True
-    if value is not None or key in ("include", "approval"):  # left out, these would guard nothing
+    if value is not None or key in (
+        "include",
+        "approval",
+        "when",
+        "before",
+    ):  # left out, these would guard nothing
         return False
     types = _types(_child(parent, key)) if key in parent.get("properties", ()) else []
     return bool({"object", "array", "string"} & {*types}) and "null" not in types

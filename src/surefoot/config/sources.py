@@ -116,7 +116,7 @@ def _mcp(name: str, target: Mapping[str, Any], keywords: dict[str, Any], section
 
 def is_registry(value: Any) -> bool:
     """Whether a file is a mapping of tools, and not a whole app."""
-    if not isinstance(value, dict) or value.keys() & {"agents", "tools", "contracts"}:
+    if not isinstance(value, dict) or value.keys() & {"agents", "tools", "contracts", "machines", "plans"}:
         return False
     return any(isinstance(entry, dict) and entry.keys() & _OWN_SETTINGS.keys() for entry in value.values())
 

@@ -7,6 +7,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import UNSET, Struct
 
+from surefoot.core.errors import Failure
+from surefoot.core.policy import Terms
 from surefoot.core.state import RunState
 
 
@@ -15,6 +17,10 @@ class AskModel(Struct, frozen=True):
 
     tools: tuple[str, ...] | None = None
     """Offer only these tools."""
+
+
+class AskPlan(Struct, frozen=True):
+    """Have the model write a plan. Its reply is text, whichever way the server gave it, and calls nothing."""
 
 
 class CallTool(Struct, frozen=True):
@@ -30,6 +36,19 @@ class CallTool(Struct, frozen=True):
     """Unless it is a read, it waits for the earlier open calls that are not reads."""
     digest: str = ""
     """Kept with the call. The steps that have one are listed in `state.completions` as they end."""
+    node: str = ""
+    """The plan's step or machine's state that it is for. `state.nodes` holds the last call of each."""
+    terms: Terms | None = None
+    approval: str = ""
+    """Why a person must approve it, whatever its tool says."""
+    problem: Failure | None = None
+    """Its arguments could not be made, so it is journalled as refused."""
+
+
+class Abandon(Struct, frozen=True):
+    """Treat a call as failed though it took effect. Any repeat of its writes needs approval (rule 13)."""
+
+    step: str
 
 
 class Withdraw(Struct, frozen=True):
@@ -68,24 +87,36 @@ class Finish(Struct, frozen=True):
     """End the run. With no output, the model's last reply is the answer."""
 
     output: Any = UNSET
+    reason: str = ""
 
 
 class Fail(Struct, frozen=True):
     message: str
     hint: str = ""
     cause: BaseException | None = None
+    code: str = "strategy_failed"
 
 
-Command = AskModel | CallTool | Withdraw | Load | Block | Refuse | Say | Finish | Fail
+Command = AskModel | AskPlan | CallTool | Abandon | Withdraw | Load | Block | Refuse | Say | Finish | Fail
 
 WAIT_TOOL = "surefoot:wait"
 """Every agent has it, and no model can call it. Its arguments are a `Wait`."""
+
+PLAN_TOOL = "surefoot:plan"
+"""Likewise. Its arguments are a plan, which is checked whole and then becomes `state.plan`."""
+
+UNCOUNTED = (WAIT_TOOL, PLAN_TOOL)
+"""By a budget of tool calls."""
+
+STEP_FAILED = "step_failed"
+"""The code of a plan or a machine that ends in failure by its own logic."""
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):
     """Something that a run waits for while it holds no worker. `seconds` or `until` end the wait."""
 
-    kind: Literal["timer", "signal", "question", "escalation", "breakpoint"]
+    kind: Literal["timer", "signal", "question", "escalation", "breakpoint", "need"]
+    """A `need` is put to the model that called this skill, and where there is none, to a person."""
     name: str = ""
     detail: str = ""
     schema: dict[str, Any] | None = None

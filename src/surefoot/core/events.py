@@ -10,7 +10,9 @@ from msgspec.json import Decoder
 
 from surefoot.core.errors import Failure
 from surefoot.core.messages import Attachment, Message, Usage
-from surefoot.core.policy import Budget, Caller, Decider, Effect
+from surefoot.core.plans import Step
+from surefoot.core.policy import Budget, Caller, Decider, Effect, Terms
+from surefoot.core.rules import Bound, Known
 
 Ending = Literal["completed", "failed", "cancelled", "timed_out"]
 ItemKind = Literal["approval", "doubt", "question", "escalation", "breakpoint", "blocked"]
@@ -19,8 +21,8 @@ Outcome = Literal["not_sent", "rejected", "unknown"]
 """How an attempt ended, short of being done."""
 CallEnding = Literal["done", "invalid", "refused", "rejected", "failed"]
 """`invalid`: it happened, but its result cannot be used. `refused`: it never reached the tool."""
-Source = Literal["tool", "reconcile", "person", "late", "fallback", "key", "fork"]
-"""`key`: an earlier call with the same business key gave the result, and this one was not sent."""
+Source = Literal["tool", "reconcile", "person", "late", "fallback", "key", "fork", "need"]
+"""`key`: an earlier call with the same business key gave it. `need`: it is a skill's question."""
 StandIn = Literal["tool", "last_good", "value"]
 
 RESUMABLE = ("failed", "timed_out")
@@ -107,6 +109,19 @@ class Spent(Struct, frozen=True, omit_defaults=True):
         return amount
 
 
+class Need(Struct, frozen=True, omit_defaults=True):
+    """Where a skill stopped for want of information. It goes on as a new child, branching from there."""
+
+    run: str
+    seq: int
+    step: str
+    question: str
+    schema: dict[str, Any] | None = None
+    writes: tuple[Write, ...] = ()
+    tool: str = ""
+    input: Any = None
+
+
 class RunStarted(Fact, frozen=True):
     agent: str
     input: Any
@@ -128,6 +143,14 @@ class RunStarted(Fact, frozen=True):
     """Takes the place of the agent's models."""
     undo: tuple[Write, ...] | None = None
     """Set where the run's only work is to compensate these."""
+    mode: Literal["", "plan", "execute"] = ""
+    """Whatever its agent's strategy, it only writes a plan, or carries out the one that is its input."""
+    lent: dict[str, str] | None = None
+    """That plan's tools from other agents, each with its agent."""
+    variant: str = ""
+    bound: Bound | None = None
+    supplied: bool = False
+    """A model called it, and can supply what it needs."""
 
 
 class SessionJoined(Fact, frozen=True):
@@ -138,6 +161,7 @@ class SessionJoined(Fact, frozen=True):
     notes: dict[str, str] = {}
     """How doubts that outlived earlier runs were settled. The keys keep a note from being repeated."""
     written: dict[str, Written] | None = None
+    needs: dict[str, Need] = {}
 
 
 class DefinitionChanged(Fact, frozen=True):
@@ -161,6 +185,7 @@ class ModelReplied(Fact, frozen=True):
     truncated: bool = False
     offered: tuple[str, ...] | None = None
     """The tools that the strategy limited this turn to, if it did."""
+    planning: bool = False
 
 
 class ModelFailed(Fact, frozen=True):
@@ -218,6 +243,45 @@ class CallPlanned(Fact, frozen=True):
     digest: str = ""
     """Of the call as a workflow asked for it."""
     undoes: Write | None = None
+    node: str = ""
+    terms: Terms | None = None
+
+
+class PlanCheapened(Fact, frozen=True):
+    """A plan would cost too much, so these of its steps, by id, take their tools' substitutes."""
+
+    step: str
+    swaps: dict[str, str]
+
+
+class PlanAdopted(Fact, frozen=True):
+    step: str
+    digest: str
+    steps: tuple[Step, ...]
+    kept: tuple[str, ...] = ()
+    """The steps that an earlier plan has done already."""
+
+
+class WritesAbandoned(Fact, frozen=True):
+    """The run takes another course, so another call to one of these tools needs approval."""
+
+    written: dict[str, Written]
+
+
+class RuleApplied(Fact, frozen=True):
+    """To a call, or with no step to the answer."""
+
+    rule: str
+    outcome: Literal["met", "missing", "forbidden"]
+    step: str = ""
+
+
+class SkillPaused(Fact, frozen=True):
+    """With no need, the skill that was paused under this key goes on or is given up."""
+
+    step: str
+    key: str
+    need: Need | None = None
 
 
 class CallEdited(Fact, frozen=True):
@@ -342,6 +406,8 @@ class ChildEnded(Fact, frozen=True):
     writes: tuple[Write, ...] = ()
     starved: str = ""
     """The measure in which its share ran out."""
+    known: tuple[Known, ...] = ()
+    """Those of its results that its parent's rules read."""
 
 
 class RunStopping(Fact, frozen=True):
@@ -372,6 +438,7 @@ class RunEnded(Fact, frozen=True):
     """What had been streamed of a reply that was cut short."""
     taken_up_by: str = ""
     """The run that its message steered, and whose outcome this is."""
+    reason: str = ""
 
 
 class Erased(Fact, frozen=True):

@@ -106,3 +106,16 @@ class Retry(Struct, frozen=True, kw_only=True):
     def delay(self, failures: int, chance: float) -> float:
         """The wait after that many failures. `chance`, from 0 to 1, adds up to a quarter as jitter."""
         return min(self.backoff * 2.0 ** min(failures - 1, 64), self.max_backoff) * (1 + chance / 4)
+
+
+class Terms(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a strategy asks of one call, over its tool's own policy. None of it loosens rule 11."""
+
+    timeout: float | None = None
+    """It can only shorten the tool's."""
+    retries: int | None = None
+    fallback: str = ""
+    condition: str = ""
+    """CEL over `output`."""
+    catches: bool = False
+    """A child run that fails ends the call, and not this run."""

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from surefoot.core.errors import Failure
-from surefoot.core.events import ChildEnded, Ending, MessageSteered, SignalReceived, Source, Verdict
+from surefoot.core.events import ChildEnded, Ending, MessageSteered, Need, SignalReceived, Source, Verdict
 from surefoot.core.policy import Budget
 
 
@@ -56,6 +56,7 @@ class ChildReport(_Signal, frozen=True):
     ended: ChildEnded
     output: Any = None
     error: Failure | None = None
+    need: Need | None = None
 
 
 Signal = Decision | Stop | Resume | Steer | Outside | Late | ChildReport

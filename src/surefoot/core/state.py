@@ -13,6 +13,7 @@ from surefoot.core.events import (
     Ending,
     FallbackUsed,
     ItemOpened,
+    Need,
     RunEnded,
     RunStarted,
     RunStopping,
@@ -24,9 +25,18 @@ from surefoot.core.events import (
     Written,
 )
 from surefoot.core.messages import Attachment, Message, Usage
-from surefoot.core.policy import Budget, Effect
+from surefoot.core.plans import Progress
+from surefoot.core.policy import Budget, Effect, Terms
+from surefoot.core.rules import Known
 
 Status = Literal["running", "waiting"] | Ending
+
+
+class NotLoaded(Exception):
+    """The kernel fetches the blob, and asks again."""
+
+    def __init__(self, blob: str) -> None:
+        self.blob = blob
 
 
 class Asked(Struct, frozen=True):
@@ -53,6 +63,11 @@ class Call(Struct, omit_defaults=True, gc=False):
     source: Source = "tool"
     fallback_used: FallbackUsed | None = None
     asked: Asked | None = None
+    node: str = ""
+    visit: int = 0
+    """Of its node, from 1."""
+    resumes: int = 0
+    """How often the run had been resumed when it ended."""
 
     # The rest is the pipeline's.
     damage: str = ""
@@ -83,6 +98,7 @@ class Call(Struct, omit_defaults=True, gc=False):
     spent: Spent | None = None
     reported: tuple[Write, ...] = ()
     """Its child's writes."""
+    known: tuple[Known, ...] = ()
     starved: str = ""
     clock: float = 0.0
     """The run's seconds when its child's began."""
@@ -90,6 +106,7 @@ class Call(Struct, omit_defaults=True, gc=False):
     unedited: Any = None
     digest: str = ""
     undoes: Write | None = None
+    terms: Terms | None = None
 
     @property
     def ended(self) -> bool:
@@ -98,7 +115,7 @@ class Call(Struct, omit_defaults=True, gc=False):
     @property
     def happened(self) -> bool:
         """It reached its tool and took effect, in this run."""
-        return self.status in ("done", "invalid") and self.source not in ("key", "fallback", "fork")
+        return self.status in ("done", "invalid") and self.source not in ("key", "fallback", "fork", "need")
 
     @property
     def awaits_child(self) -> bool:
@@ -142,6 +159,26 @@ class RunState(Struct, omit_defaults=True):
     share: Budget | None = None
     writes: list[Write] = field(default_factory=list)
     written: dict[str, Written] | None = None
+    abandoned: dict[str, Written] | None = None
+    """As `written`, but by this run itself, so it does not pass to its session."""
+    plan: Progress | None = None
+    nodes: dict[str, str] = field(default_factory=dict)
+    """The step of the last call for each step of a plan, or state of a machine."""
+    node: str = ""
+    """The last of those to be called."""
+    planning: bool = False
+    """The last reply was asked for as a plan."""
+    told: bool = False
+    """Since that reply, the strategy has added a message."""
+    news: bool = False
+    """Since that reply, the user has added a message, or a rule has refused the answer."""
+    needs: dict[str, Need] = field(default_factory=dict)
+    """The paused skills of this run and its session, by their tools and inputs."""
+    request: str = ""
+    """The text of the user's messages in this run."""
+    resumes: int = 0
+    loaded: dict[str, Any] = field(default_factory=dict)
+    """Large results that have been fetched for `whole`. It is a cache, and no fact."""
     numbered: int = 0
     """The last of the step ids that were made up, as in `#3`."""
     keyed: bool = False
@@ -240,6 +277,12 @@ class RunState(Struct, omit_defaults=True):
             self.elapsed + below.seconds,
         )
 
+    def whole(self, call: Call | Known) -> Any:
+        """A call's result, however large. Let its `NotLoaded` pass."""
+        if call.blob and call.blob not in self.loaded:
+            raise NotLoaded(call.blob)
+        return self.loaded[call.blob] if call.blob else call.result
+
     def used(self, measure: str) -> float:
         """How much has been spent, by the name of a field of `Budget`."""
         return self.elapsed if measure == "agent_seconds" else self.spent.of(measure)
@@ -252,4 +295,5 @@ class RunState(Struct, omit_defaults=True):
                 setattr(twin, name, value.copy())
         twin.calls |= {step: copy.copy(self.calls[step]) for step in (*self.open_steps, *self.reply_steps)}
         twin.mailbox, twin.undoing = copy.deepcopy((self.mailbox, self.undoing))
+        twin.plan = self.plan and self.plan.copy()
         return twin

@@ -1,12 +1,15 @@
-"""What a model is told of a call."""
+"""What a model or a person is told of a call."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from surefoot.core import codec
 from surefoot.core.messages import IMAGES, Message, bare_type, is_text_type
 from surefoot.core.state import Call
+
+NOTICE = "[Notice from the runtime]"
 
 
 def result_message(call: Call) -> Message:
@@ -47,3 +50,12 @@ def _marked(call: Call) -> Any:
     }
     note = f"The call failed and had no effect. {origin[used.stand_in]}"
     return {"fallback_used": True, "note": note, "cause": used.cause.message, "result": call.result}
+
+
+def brief(value: Any, width: int = 200) -> str:
+    text = " ".join(codec.as_text(value)[: 20 * width].split())
+    return text if len(text) <= width else text[:width] + "…"
+
+
+def is_chinese(text: str) -> bool:
+    return bool(re.search("[\u4e00-\u9fff]", text))

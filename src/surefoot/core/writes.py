@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from surefoot.core.events import Write, Written
@@ -21,7 +21,8 @@ ByTool = dict[str, Written] | None
 
 def made_by(state: RunState, call: Call, undo: dict[str, Any] | None) -> Write:
     undoes, instead_of = call.undoes.id if call.undoes else "", call.asked.tool if call.asked else ""
-    agent = state.start.agent
+    lent = state.start.lent or {}
+    agent = lent.get(call.tool) or lent.get(instead_of) or state.start.agent
     return Write(
         state.run_id, call.step, agent, call.tool, call.business_keys, undo, undoes, instead_of, call.member
     )
@@ -37,6 +38,20 @@ def standing(writes: Sequence[Write]) -> list[Write]:
     """Those of a run's own that are not compensations, and have had none."""
     undone = {write.undoes for write in writes}
     return [write for write in writes if not (write.undoes or write.borrowed or write.id in undone)]
+
+
+def by_tool(made: Iterable[Write]) -> ByTool:
+    found: ByTool = None
+    for write in made:
+        keys = tuple(write.keys.values()) if write.keys else None
+        tools = filter(None, (write.tool, write.instead_of))
+        found = merged(dict.fromkeys(tools, Written(f"{write.tool}, step {write.id}", keys)), found)
+    return found
+
+
+def guarded(state: RunState) -> ByTool:
+    """The tools that may not be called again without approval."""
+    return merged(state.written, state.abandoned)
 
 
 def merged(first: ByTool, second: ByTool) -> ByTool:

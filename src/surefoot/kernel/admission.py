@@ -37,7 +37,10 @@ def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
         command.arguments if as_written else codec.plain(command.arguments, driver.scheduler.limits.nesting)
     )
     call = Call(step, command.tool, arguments, command.parent, command.reason, ordered=command.ordered)
+    call.node, call.terms, call.approval = command.node, command.terms, command.approval
     try:
+        if command.problem:
+            raise SurefootError(command.problem.message, code=command.problem.code)
         tool = _permitted(driver, command.tool, written)
         call.tool, call.digest = definition.key(tool), command.digest
         return [plan(driver, call, tool, False, written if as_written else None)]
@@ -46,7 +49,14 @@ def admit(driver: Driver, command: CallTool) -> list[ev.Fact]:
         if written:
             return [ended]
         asked = ev.CallPlanned(
-            step, command.tool, "read", arguments, call.parent, call.reason, digest=command.digest
+            step,
+            command.tool,
+            "read",
+            arguments,
+            call.parent,
+            call.reason,
+            digest=command.digest,
+            node=command.node,
         )
         return [asked, ended]
 
@@ -66,11 +76,14 @@ def plan(
         call.parent,
         reason or call.reason,
         repairs,
-        why_forced(state, tool, state.untrusted or untrusted, key),
+        (not call.given_up and call.approval) or why_forced(state, tool, state.untrusted or untrusted, key),
         call.ordered,
         cleaned,
         tool.group and tool.full_name,
         call.digest,
+        None,
+        call.node,
+        call.terms,
     )
 
 

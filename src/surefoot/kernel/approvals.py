@@ -9,7 +9,7 @@ from surefoot.core import events as ev
 from surefoot.core.errors import InvalidValue
 from surefoot.core.policy import may_approve
 from surefoot.core.state import Call, RunState
-from surefoot.core.writes import EVERY_TOOL
+from surefoot.core.writes import EVERY_TOOL, guarded
 from surefoot.kernel.items import new_item
 from surefoot.tools.approval import rule_for
 from surefoot.tools.tool import Tool
@@ -21,8 +21,9 @@ def why_forced(state: RunState, tool: Tool, untrusted: bool, key: str | None) ->
         return ""
     if state.doubted and any(name in state.doubted for name in tool.known_as):
         return f"An earlier call to {tool.name} is still in doubt, and this one may repeat it."
-    for name in (*tool.known_as, EVERY_TOOL) if state.written else ():
-        before = state.written and state.written.get(name)
+    written = guarded(state) if state.written or state.abandoned else None
+    for name in (*tool.known_as, EVERY_TOOL) if written else ():
+        before = written and written.get(name)
         if before and (key is None or before.keys is None or key in before.keys):
             return f"This may repeat a write from another branch: {before.where}."
     return (

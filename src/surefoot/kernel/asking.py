@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from surefoot import threads
+from surefoot.core import codec, faults
 from surefoot.core import events as ev
-from surefoot.core import faults
 from surefoot.core.errors import Failure
 from surefoot.core.messages import Message, Usage
 from surefoot.core.policy import DEFAULT_MODEL_SECONDS
 from surefoot.kernel import budgets
-from surefoot.models.base import Model, ModelError, ModelReply, ModelRequest, OnToken
+from surefoot.kernel.plans.prompt import brief
+from surefoot.models.base import Form, Model, ModelError, ModelReply, ModelRequest, OnToken, ToolSpec, Way
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
@@ -31,11 +32,12 @@ MODEL_JOB = ""
 LONGEST_RETRY_AFTER = 120.0
 
 
-async def take_turn(driver: Driver, only: tuple[str, ...] | None) -> None:
+async def take_turn(driver: Driver, only: tuple[str, ...] | None, *, planning: bool = False) -> None:
     state, definition, conversation = driver.state, driver.definition, driver.conversation
     caller = state.start.caller
     driver.reply_due_at = math.inf
-    prompt = conversation.prompt(definition.instructions, state)
+    task = brief(definition, caller, state.start.variant) if planning else None
+    prompt = conversation.prompt(task.instructions if task else definition.instructions, state)
     if conversation.unloaded and state.calls:
         await driver.journal.commit()  # a tool's files may still be on their way to the store
     while conversation.unloaded:
@@ -54,8 +56,12 @@ async def take_turn(driver: Driver, only: tuple[str, ...] | None) -> None:
     )
     errors: list[Exception] = []
     models = definition.models_for(state.start.model) if state.start.model else definition.models
+    if task and not state.start.model:
+        models = definition.variant_models.get(state.start.variant, models)
     for model in models:
-        error = await _ask(driver, model, request, only)
+        error = await (
+            _ask_in_form(driver, model, request, task.form) if task else _ask(driver, model, request, only)
+        )
         if error is None:
             return
         errors.append(error)
@@ -78,6 +84,32 @@ def _failure(error: Exception) -> Failure:
     return Failure.of(error, "model_error", "Fix the cause, then resume the run.")
 
 
+async def _ask_in_form(
+    driver: Driver, model: Model, request: ModelRequest, spec: ToolSpec
+) -> Exception | None:
+    """Go down the model's ways while its server refuses them, and remember the one that works."""
+    ways: Sequence[Way] = getattr(model, "ways", ("prompt",))
+    refused, error = driver.definition.ways, None
+    for index in range(min(refused.get(model.name, 0), len(ways) - 1), len(ways)):
+        tools = (spec,) if ways[index] == "tool" else ()
+        formed = replace(request, tools=tools, on_token=None, watched=False, form=Form(ways[index], spec))
+        error = await _ask(driver, model, formed, ())
+        if error is None and driver.owns(MODEL_JOB):
+            refused[model.name] = index
+        if not (isinstance(error, ModelError) and error.trouble in ("refused", "damaged")):
+            break
+    return error
+
+
+def _as_text(reply: ModelReply, spec: ToolSpec) -> ModelReply:
+    """So that it calls nothing, and reads the same to any model later. Cut short, it will not parse."""
+    message = reply.message
+    given = [call.arguments for call in message.calls if call.name == spec.name]
+    strays = [codec.as_text({"call": call.name, "arguments": call.arguments}) for call in message.calls]
+    text = given[-1] if given else message.text if "{" in message.text else "\n".join(strays) or message.text
+    return ModelReply(Message("assistant", text, reasoning=message.reasoning), reply.usage)
+
+
 async def _ask(
     driver: Driver, model: Model, request: ModelRequest, only: tuple[str, ...] | None
 ) -> Exception | None:
@@ -91,6 +123,7 @@ async def _ask(
         driver.alarm.set(driver.reply_due_at)
         try:
             reply = await model.complete(request)
+            reply = _as_text(reply, request.form.spec) if request.form else reply
             _check(reply)
         except (Exception, CancelledError) as raised:
             error = _overdue(driver, time.monotonic() - began) or threads.as_failure(raised)
@@ -115,7 +148,16 @@ async def _ask(
                 usage = _usage(driver, model, request, reply)
                 took = round((time.monotonic() - began) * 1000)
                 driver.record(
-                    ev.ModelReplied(step, model.name, reply.message, took, usage, reply.truncated, only)
+                    ev.ModelReplied(
+                        step,
+                        model.name,
+                        reply.message,
+                        took,
+                        usage,
+                        reply.truncated,
+                        only,
+                        bool(request.form),
+                    )
                 )
                 faults.reach("model.replied")
             return None

@@ -20,7 +20,7 @@ from surefoot.core.policy import Effect
 from surefoot.core.state import Call
 from surefoot.kernel import budgets, business_keys, failures, results, stragglers
 from surefoot.kernel.breakers import Circuit
-from surefoot.kernel.definition import effect_of
+from surefoot.kernel.definition import Definition, effect_of
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
 
@@ -47,7 +47,7 @@ class Attempt(Struct):
 def context(driver: Driver, call: Call, deadline: float) -> ToolContext:
     state = driver.state
     caller = state.start.caller
-    deps = driver.scheduler.deps if driver.scheduler.deps is not None else driver.definition.deps
+    deps = driver.scheduler.deps if driver.scheduler.deps is not None else _lender(driver, call).deps
     return ToolContext(
         state.run_id,
         call.step,
@@ -61,6 +61,14 @@ def context(driver: Driver, call: Call, deadline: float) -> ToolContext:
         effect=effect_of(call, driver.tool(call)),
         arguments=call.arguments,
     )
+
+
+def _lender(driver: Driver, call: Call) -> Definition:
+    lent = driver.state.start.lent
+    agent = lent and (
+        call.undoes.agent if call.undoes else lent.get(call.tool) or lent.get((call.asked or call).tool)
+    )
+    return driver.scheduler.definitions.get(agent or "", driver.definition)
 
 
 async def send(driver: Driver, call: Call, tool: Tool, effect: Effect) -> None:
@@ -189,8 +197,10 @@ def time_out(driver: Driver, now: float) -> None:
         let_go(driver, step)
         tool = attempt.tool
         failure = Failure("timeout", f"{tool.name} gave no result within {tool.timeout:g} s.")
-        attempt.failed(None)
-        failures.failed(driver, driver.state.calls[step], tool, "unknown", failure)
+        call = driver.state.calls[step]
+        if not (call.terms and call.terms.timeout == tool.timeout):  # one step's haste opens no breaker
+            attempt.failed(None)
+        failures.failed(driver, call, tool, "unknown", failure)
 
 
 def let_go(driver: Driver, step: str) -> bool:

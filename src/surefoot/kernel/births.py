@@ -30,8 +30,11 @@ def new_run(
         start.session,
         start.parent.run if start.parent else None,
         state.root,
-        codec.fingerprint((start.input, start.attachments, *filter(None, (start.origin, start.model)))),
+        codec.fingerprint(
+            (start.input, start.attachments, *filter(None, (start.origin, start.model, start.mode)))
+        ),
         first,
         blobs,
+        start.variant,
     )
     return run, state

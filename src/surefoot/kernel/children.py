@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from surefoot.core import events as ev
-from surefoot.core import faults
-from surefoot.core.errors import Failure
+from surefoot.core import faults, writes
+from surefoot.core.commands import STEP_FAILED
+from surefoot.core.errors import Failure, InvalidValue
 from surefoot.core.policy import Budget
 from surefoot.core.signals import ChildReport, Resume
 from surefoot.core.state import Call
-from surefoot.kernel import budgets, results
+from surefoot.kernel import budgets, results, skills
 from surefoot.kernel.admission import refusal
 from surefoot.kernel.births import new_run, new_run_id
-from surefoot.tools.builtin import AgentTool
+from surefoot.store.base import NewRun
+from surefoot.tools.builtin import MORE, AgentTool
 from surefoot.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -22,40 +24,60 @@ if TYPE_CHECKING:
 _UNLIMITED = Budget()
 
 
-def start(driver: Driver, call: Call, tool: Tool) -> None:
-    """Create the child in the transaction that journals it, so that there is never a second one."""
+async def start(driver: Driver, call: Call, tool: Tool) -> None:
     assert isinstance(tool, AgentTool)
-    state, start = driver.state, driver.state.start
-    depth, deepest = start.parent.depth + 1 if start.parent else 1, driver.scheduler.limits.child_depth
-    share = _share(driver, call)
+    state, share = driver.state, _share(driver, call)
     if call.starved and not _grows(call, share):
         if not must_wait(driver, call):
             driver.stop(*budgets.spent(state, call.starved))
-    elif call.child:  # its share ran out, or it failed and its parent has been resumed
+        return None
+    if call.child:  # its share ran out, or it failed and its parent has been resumed
         driver.journal.stage(signals=(call.child, Resume(share=share)))
-        driver.record(ev.ChildStarted(call.step, call.child, share))
-    elif depth > deepest:
-        driver.record(refusal(call.step, "too_deep", f"Child runs are limited to a depth of {deepest}."))
-    else:
-        definition = tool.agent.definition
-        driver.scheduler.definitions.setdefault(definition.name, definition)  # it may have come by a reload
-        first = ev.RunStarted(
-            definition.name,
-            call.arguments["input"],
-            definition.digest,
-            start.caller,
-            definition.budget,
-            session=start.session,
-            parent=ev.Lineage(state.run_id, call.step, state.root, depth),
-            untrusted=state.untrusted,
-            doubted=state.tools_in_doubt,
-            share=share,
-            written=state.written,
+        return driver.record(ev.ChildStarted(call.step, call.child, share))
+    deepest = driver.scheduler.limits.child_depth
+    if state.start.parent and state.start.parent.depth >= deepest:
+        return driver.record(
+            refusal(call.step, "too_deep", f"Child runs are limited to a depth of {deepest}.")
         )
-        child, _ = new_run(new_run_id(), first, [definition.blob], owned=False)
-        driver.journal.stage(children=child)
-        driver.record(ev.ChildStarted(call.step, child.lease.run, share))
-        faults.reach("child.started")
+    given = tool.input_of(call.arguments)
+    try:
+        input = tool.agent.definition.checked_input(given)
+    except InvalidValue as error:
+        return driver.record(refusal(call.step, "bad_arguments", error.message))
+    facts, origin = await skills.way_in(driver, call, given)
+    if facts and not origin:
+        return driver.record(*facts)
+    # The child is made in the transaction that journals it, so that there is never a second one.
+    child, share = _child(driver, call, tool, input, origin)
+    driver.journal.stage(children=child)
+    driver.record(*facts, ev.ChildStarted(call.step, child.lease.run, share))
+    return faults.reach("child.started")
+
+
+def _child(
+    driver: Driver, call: Call, tool: AgentTool, input: Any, origin: ev.Origin | None
+) -> tuple[NewRun, Budget | None]:
+    state, start, rules = driver.state, driver.state.start, driver.rules
+    definition = tool.agent.definition
+    driver.scheduler.definitions.setdefault(definition.name, definition)  # it may have come by a reload
+    first = ev.RunStarted(
+        definition.name,
+        input,
+        definition.digest,
+        start.caller,
+        definition.budget,
+        session=start.session,
+        parent=ev.Lineage(state.run_id, call.step, state.root, start.parent.depth + 1 if start.parent else 1),
+        untrusted=state.untrusted,
+        doubted=state.tools_in_doubt,
+        share=_share(driver, call),
+        origin=origin,
+        written=writes.merged(writes.guarded(state), None if origin else skills.written(state, call)),
+        variant=definition.variant_for(None, start.caller, start.session or state.root),
+        bound=rules.for_child() if rules else None,
+        supplied=call.step in state.reply_steps and MORE in tool.input_schema["properties"],
+    )
+    return new_run(new_run_id(), first, [definition.blob], owned=False)[0], first.share
 
 
 def must_wait(driver: Driver, call: Call) -> bool:
@@ -84,7 +106,7 @@ def _grows(call: Call, share: Budget | None) -> bool:
     return now is None or bool(now > max(before, call.spent.of(call.starved) if call.spent else 0) + 1e-9)
 
 
-def report(driver: Driver, end: ev.RunEnded, output: object) -> None:
+def report(driver: Driver, end: ev.RunEnded, output: object, need: ev.Need | None) -> None:
     state = driver.state
     if parent := state.start.parent:
         code = end.error.code if end.error else ""
@@ -97,8 +119,9 @@ def report(driver: Driver, end: ev.RunEnded, output: object) -> None:
             state.spent,
             tuple(state.writes),
             starved,
+            rules.for_parent() if (rules := driver.rules) else (),
         )
-        driver.journal.stage(signals=(parent.run, ChildReport(ended, output, end.error)))
+        driver.journal.stage(signals=(parent.run, ChildReport(ended, output, end.error, need)))
 
 
 def receive(driver: Driver, report: ChildReport) -> list[ev.Fact]:
@@ -106,6 +129,8 @@ def receive(driver: Driver, report: ChildReport) -> list[ev.Fact]:
     call = state.calls[ended.step]
     if not call.awaits_child:
         return []
+    if report.need and isinstance(tool := driver.tool(call), AgentTool):
+        return [ended, *skills.paused(call, report.need, tool.input_of(call.arguments))]
     if ended.status == "completed":
         return [ended, results.ended(driver, call, report.output)]
     if ended.status == "cancelled":
@@ -115,8 +140,11 @@ def receive(driver: Driver, report: ChildReport) -> list[ev.Fact]:
         return [ended, ev.CallEnded(call.step, "failed", error=failure)]
     if state.stop or ended.starved:
         return [ended]
-    # Told of a failure, the model would start another child, and that would repeat this one's writes.
     error = report.error or Failure("child_failed", "")
+    harmless = error.code == STEP_FAILED and not ended.writes
+    if (harmless or (call.terms and call.terms.catches)) and not {*ended.doubted} - {*state.tools_in_doubt}:
+        return [ended, ev.CallEnded(call.step, "failed", error=error)]
+    # Told of a failure, the model would start another child, and that would repeat this one's writes.
     failure = Failure(
         error.code, f"Child run {call.child} of {call.tool} failed: {error.message}", error.hint
     )

@@ -9,10 +9,13 @@ from typing import Any, overload
 
 from surefoot.core import codec, writes
 from surefoot.core.errors import Failure
-from surefoot.core.events import RESUMABLE, Origin, RunEnded, SessionJoined, Written
+from surefoot.core.events import RESUMABLE, Need, Origin, RunEnded, SessionJoined, Written
 from surefoot.core.messages import Message
+from surefoot.core.rules import Known
 from surefoot.core.state import RunState
+from surefoot.core.telling import NOTICE
 from surefoot.kernel.journal import restore
+from surefoot.kernel.rules import known_in
 from surefoot.store.base import Item, Store
 
 _CACHED_SESSIONS = 256
@@ -67,6 +70,9 @@ class Conversation:
         self.noted: set[str] = set()
         self.opener: str | None = None
         self.written: dict[str, Written] | None = None
+        self.known: list[Known] = []
+        """The results of earlier runs, for rules to read."""
+        self.needs: dict[str, Need] = {}
         self.answered: dict[str, RunEnded] = {}
         """The endings for messages that an earlier run took up, by the runs that brought them."""
         self._system: tuple[Message, ...] = ()
@@ -88,6 +94,8 @@ class Conversation:
         self.position += 1
         self.results.update(state.blobs)
         self.noted.update(state.noted)
+        self.known += reversed(list(known_in(state)))
+        self.needs = state.needs if state.joined else self.needs
         self.untrusted = self.untrusted or state.untrusted
         self.has_doubts = self.has_doubts or state.left_doubts
         self.written = writes.merged(self.written, state.written)
@@ -98,7 +106,7 @@ class Conversation:
     def go_back(self, earlier: Conversation) -> None:
         """What was said since is left behind. What was done since is not forgotten."""
         self.messages, self.memo, self._taken = earlier.messages, {}, 0
-        self.noted = earlier.noted
+        self.noted, self.known = earlier.noted, earlier.known
         self.unloaded += earlier.unloaded
         self.results |= earlier.results
         self.written = writes.merged(self.written, earlier.written)
@@ -168,7 +176,9 @@ class Sessions:
 
     async def inheritance(self, conversation: Conversation) -> SessionJoined:
         if not (conversation.has_doubts and conversation.owner):
-            return SessionJoined(conversation.untrusted, written=conversation.written)
+            return SessionJoined(
+                conversation.untrusted, written=conversation.written, needs=conversation.needs
+            )
         tenant, session = conversation.owner
         doubts = await self._store.session_doubts(tenant, session)
         doubted = tuple(sorted({item.tool for item in doubts if item.verdict is None}))
@@ -186,11 +196,9 @@ class Sessions:
             happened = endings.get((item.run_id, item.step), item.verdict) in ("done", "invalid", "happened")
             if (key := f"{item.id}:{happened}") not in conversation.noted:
                 notes[key] = _note(item, happened)
-        return SessionJoined(conversation.untrusted, doubted, notes, conversation.written)
+        return SessionJoined(conversation.untrusted, doubted, notes, conversation.written, conversation.needs)
 
 
 def _note(item: Item, happened: bool) -> str:
     finding = "did take effect. Do not repeat it" if happened else "did not take effect"
-    return (
-        f"[Notice from the runtime] The earlier call {item.tool}({codec.as_text(item.arguments)}) {finding}."
-    )
+    return f"{NOTICE} The earlier call {item.tool}({codec.as_text(item.arguments)}) {finding}."

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
-from surefoot.core import codec
+from surefoot.core import codec, writes
 from surefoot.core import events as ev
 from surefoot.core.commands import (
+    UNCOUNTED,
     WAIT_TOOL,
+    Abandon,
     AskModel,
+    AskPlan,
     Block,
     CallTool,
     Fail,
@@ -26,16 +29,19 @@ from surefoot.core.commands import (
 )
 from surefoot.core.errors import Failure, InvalidValue, StoreError, SurefootError
 from surefoot.core.messages import ANSWER_TOOL, Message
-from surefoot.core.state import Call, RunState
+from surefoot.core.state import Call, NotLoaded, RunState
+from surefoot.core.telling import NOTICE
 from surefoot.kernel import admission, asking, attempts, budgets, results, stopping, undoing
 from surefoot.kernel.definition import effect_of
 from surefoot.kernel.items import new_item
 from surefoot.kernel.output import OutputType
+from surefoot.kernel.rules import Rulebook
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
 _FIX = "Fix the strategy, then resume the run."
+_REMINDERS = 2
 STALLED = Failure("strategy_stalled", "The strategy makes no progress, and no call is open.", _FIX)
 
 
@@ -52,7 +58,9 @@ def decide(driver: Driver) -> Callable[[], Awaitable[None]] | None:
         for command in driver.strategy().decide(driver.state):
             if turn and not isinstance(command, CallTool):
                 raise _misuse(f"{command!r} follows AskModel, which only CallTool may")
-            if type(command) is AskModel:
+            if type(command) is CallTool:
+                _call(driver, command)
+            elif type(command) is AskModel or type(command) is AskPlan:
                 turn = _ask(driver, command)
             elif type(command) is Load:
                 turn = partial(_load, driver, command)
@@ -60,6 +68,8 @@ def decide(driver: Driver) -> Callable[[], Awaitable[None]] | None:
                 _carry_out(driver, command)
             if driver.closed or driver.state.stop:
                 return None
+    except NotLoaded as large:
+        return partial(results.load, driver, large.blob)
     except StoreError:
         raise
     except Exception as error:
@@ -68,22 +78,25 @@ def decide(driver: Driver) -> Callable[[], Awaitable[None]] | None:
     return turn
 
 
+def _call(driver: Driver, command: CallTool) -> None:
+    state = driver.state
+    known = state.calls.get(command.step)
+    if known is None:
+        _check_new(command)
+    elif known.status != "proposed":
+        raise _misuse(f"step {command.step!r} was already decided")
+    counted = budgets.binds(state, "tool_calls") and command.tool not in UNCOUNTED
+    if not counted or budgets.free(state, "tool_calls") > 0:
+        driver.record(*admission.admit(driver, command))
+    elif all(call.tool == WAIT_TOOL for call in state.open):  # the others first get to end
+        driver.stop(*budgets.spent(state, "tool_calls"))
+
+
 def _carry_out(driver: Driver, command: object) -> None:
     state = driver.state
     match command:
-        case CallTool():
-            known = state.calls.get(command.step)
-            if known is None:
-                _check_new(command)
-            elif known.status != "proposed":
-                raise _misuse(f"step {command.step!r} was already decided")
-            counted = budgets.binds(state, "tool_calls") and command.tool != WAIT_TOOL
-            if not counted or budgets.free(state, "tool_calls") > 0:
-                driver.record(*admission.admit(driver, command))
-            elif all(call.tool == WAIT_TOOL for call in state.open):  # the others first get to end
-                driver.stop(*budgets.spent(state, "tool_calls"))
         case Finish():
-            _finish(driver, command.output)
+            _finish(driver, command)
         case Refuse():
             if command.step not in (call.step for call in state.proposed):
                 raise _misuse(f"step {command.step!r} is not a proposed call")
@@ -93,12 +106,17 @@ def _carry_out(driver: Driver, command: object) -> None:
             driver.record(ev.MessageAdded(Message("user", codec.as_text(command.text))))
         case Withdraw():
             _withdraw(driver, state.calls[command.step])
+        case Abandon():
+            reported = state.calls[command.step].reported
+            own = (write for write in state.writes if (write.run, write.step) == (state.run_id, command.step))
+            if written := writes.by_tool([*own, *reported]):
+                driver.record(ev.WritesAbandoned(written))
         case Block():
             driver.close_replay()  # so that it is tried afresh
             driver.record(new_item("blocked", command.detail))
         case Fail():
             trace = "".join(traceback.format_exception(command.cause)) if command.cause else ""
-            failure = Failure("strategy_failed", str(command.message), str(command.hint), trace)
+            failure = Failure(command.code, str(command.message), str(command.hint), trace)
             driver.stop("failed", failure, command.cause)
         case _:
             raise _misuse(f"{command!r} is not a command")
@@ -147,7 +165,7 @@ def _unrun(state: RunState, *, but: str = "") -> list[ev.Fact]:
     return [admission.refusal(step, "refused", "The call was not run.") for step in steps]
 
 
-def _ask(driver: Driver, command: AskModel) -> Callable[[], Awaitable[None]] | None:
+def _ask(driver: Driver, command: AskModel | AskPlan) -> Callable[[], Awaitable[None]] | None:
     _close_reply(driver, command)
     if not (driver.definition.models or driver.state.start.model):
         raise _misuse("the agent has no model to ask")
@@ -155,13 +173,21 @@ def _ask(driver: Driver, command: AskModel) -> Callable[[], Awaitable[None]] | N
         if not any(call.awaits_child for call in driver.state.open):  # else one may leave some of its share
             driver.stop(*budgets.spent(driver.state, measure))
         return None
+    if isinstance(command, AskPlan):
+        return partial(asking.take_turn, driver, (), planning=True)
     return partial(asking.take_turn, driver, None if command.tools is None else tuple(command.tools))
 
 
-def _finish(driver: Driver, output: Any) -> None:
-    state, typed = driver.state, driver.definition.output
+def _finish(driver: Driver, command: Finish) -> None:
+    state, typed, output = driver.state, driver.definition.output, command.output
     if state.open_steps:
         raise _misuse("Finish came while calls are open")
+    if (
+        (rules := driver.rules)
+        and state.start.mode != "plan"
+        and not _may_answer(driver, rules, output is UNSET)
+    ):
+        return
     if output is not UNSET:
         output = codec.plain(output, driver.scheduler.limits.nesting)
         output = typed.checked(output) if typed else output
@@ -170,7 +196,19 @@ def _finish(driver: Driver, output: Any) -> None:
         return
     elif state.messages[-1].role != "assistant":
         raise _misuse("Finish has no output, and the last message is not the model's")
-    _complete(driver, output)
+    _complete(driver, output, reason=command.reason)
+
+
+def _may_answer(driver: Driver, rules: Rulebook, by_model: bool) -> bool:
+    facts, broken = rules.for_answer()
+    driver.record(*facts)
+    if broken and by_model:
+        feedback = Message("user", f"{NOTICE} The user has not got that answer. {broken.message}")
+        _close_reply(driver, Finish())
+        driver.record(ev.OutputRefused(broken.message), ev.MessageAdded(feedback))
+    if broken and (not by_model or driver.state.refused_outputs > _REMINDERS):
+        driver.stop("failed", Failure("rule", broken.message, "Have the agent make that call."))
+    return not broken
 
 
 def _finish_typed(driver: Driver, typed: OutputType | None) -> None:
@@ -207,9 +245,9 @@ def _last_reply(state: RunState) -> str:
     return next((message.text for message in reversed(state.messages) if message.role == "assistant"), "")
 
 
-def _complete(driver: Driver, output: Any, answer_step: str = "") -> None:
+def _complete(driver: Driver, output: Any, answer_step: str = "", reason: str = "") -> None:
     # Closed in the same append as the end: a crash between them would have the model answer twice.
     closing = _unrun(driver.state, but=answer_step)
     if answer_step:
         closing.append(ev.CallEnded(answer_step, "done", "Accepted."))
-    stopping.end(driver, ev.RunEnded("completed", output), *closing)
+    stopping.end(driver, ev.RunEnded("completed", output, reason=reason), *closing)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from surefoot.core import codec
-from surefoot.core.commands import Replayed, Strategy
-from surefoot.core.errors import ConfigError
+from surefoot.core.commands import UNCOUNTED, Replayed, Strategy
+from surefoot.core.errors import ConfigError, InvalidValue
 from surefoot.core.events import Write
 from surefoot.core.messages import ANSWER_TOOL, READ_TOOL, argument_aliases, legal_name
 from surefoot.core.policy import EFFECTS, Budget, Caller, Effect, Retry
+from surefoot.core.rules import Rule
 from surefoot.core.state import Call
 from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.output import OutputType
@@ -20,13 +21,18 @@ from surefoot.models import resolve_model
 from surefoot.models.base import Model, ToolSpec
 from surefoot.models.schemas import adapt_schema
 from surefoot.store.base import Blob
-from surefoot.tools.builtin import AgentTool, read_result
+from surefoot.strategies.planner import PlanAndExecute
+from surefoot.tools.builtin import AgentTool, adopt_plan, read_result
 from surefoot.tools.compensation import Compensation
+from surefoot.tools.contract import Contract, shown
+from surefoot.tools.terms import under
 from surefoot.tools.tool import Tool
 from surefoot.tools.waits import any_wait
 
 REASON = "call_reason"
 """The argument in which a model states its reason, where one is demanded."""
+
+_MOST_REMEMBERED = 4096
 
 
 @dataclass
@@ -44,6 +50,8 @@ class Definition:
     deps: Any = field(repr=False)
     holding_reply: str = ""
     undo_on_failure: bool = True
+    input: Contract | None = None
+    rules: Sequence[Rule] = ()
 
     def __post_init__(self) -> None:
         self.tools: dict[str, Tool] = {}
@@ -68,6 +76,12 @@ class Definition:
         }
         self.replayed = self.strategy if isinstance(self.strategy, Replayed) else None
         self._stand_in_models: dict[str, Sequence[Model]] = {model.name: [model] for model in self.models}
+        self.planner = self.strategy if isinstance(self.strategy, PlanAndExecute) else None
+        self.variants = {variant.name: variant for variant in (self.planner.variants if self.planner else ())}
+        self.variant_models = {name: [resolve_model(v.model)] for name, v in self.variants.items() if v.model}
+        self.ways: dict[str, int] = {}
+        """For each model, how many of its ways of giving structured output its server has refused."""
+        self._remembered: dict[Hashable, Any] = {}
         self.versions = [self]
         """Holds the latest definition of this agent, and is shared by all of them."""
         self.offer = functools.lru_cache(256)(self._offer)
@@ -77,7 +91,7 @@ class Definition:
         self.digest = self.blob.digest
         self.tools.setdefault(READ_TOOL, read_result)
         self.tools[_READER] = self.aliases[READ_TOOL] = read_result
-        self.tools[any_wait.name] = any_wait
+        self.tools |= {tool.name: tool for tool in (any_wait, adopt_plan)}
 
     @property
     def latest(self) -> Definition:
@@ -90,7 +104,56 @@ class Definition:
 
     def find(self, name: str) -> Tool | None:
         """A tool by the alias that a model knows, or by its name."""
-        return self.aliases.get(name) or (None if name == any_wait.name else self.tools.get(name))
+        return self.aliases.get(name) or (None if name in UNCOUNTED else self.tools.get(name))
+
+    def own(self, name: str) -> Tool | None:
+        """As `find`, without those that every agent has."""
+        tool = None if name in UNCOUNTED else self.tools.get(name) or self.aliases.get(name)
+        return None if tool is read_result else tool
+
+    def reaches(self, name: str) -> frozenset[str]:
+        """The names of the tools that a call to this one may lead to, with its own."""
+
+        def gather() -> frozenset[str]:
+            tool = self.tools.get(name)
+            names = {name, *(tool.known_as if tool else ())}
+            if tool and tool.fallback and tool.fallback.tool:
+                names.add(tool.fallback.tool.name)
+            if isinstance(tool, AgentTool):
+                names |= tool.agent.definition.all_reached
+            return frozenset(names)
+
+        found: frozenset[str] = self.remembered(("reaches", name), gather)
+        return found
+
+    @functools.cached_property
+    def all_reached(self) -> frozenset[str]:
+        return frozenset(name for tool in self.own_tools for name in self.reaches(tool.name))
+
+    def remembered(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if (found := self._remembered.get(key)) is None:
+            if len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered = {}
+            found = self._remembered[key] = make()
+        return found
+
+    def checked_input(self, input: Any) -> Any:
+        if self.input is None:
+            return input
+        try:
+            input, _ = self.input.repair(input)
+            if self.input.typed:
+                self.input.convert(input)
+        except InvalidValue as error:
+            hint = f"Give one that fits {shown(self.input.schema)}."
+            raise InvalidValue(f"The input does not fit {self.name}: {error.message}.", hint=hint) from None
+        return input
+
+    def variant_for(self, asked: str | None, caller: Caller, otherwise: str) -> str:
+        if not (asked or self.variants):
+            return ""
+        subject = codec.as_text([self.name, caller.tenant, caller.user or otherwise])
+        return (self.planner or PlanAndExecute()).variant_for(asked, subject)
 
     def models_for(self, name: str) -> Sequence[Model]:
         """For a run that names its own."""
@@ -132,6 +195,9 @@ class Definition:
             "output": self.output.spec.schema if self.output else None,
             "require_reason": self.require_reason,
             "tools": {tool.name: contract_of(tool) for tool in self.own_tools},
+            "logic": getattr(self.strategy, "described", None),
+            "input": self.input.schema if self.input else None,
+            "rules": self.rules,
         }
 
 
@@ -170,7 +236,11 @@ def asked_tool(definitions: Mapping[str, Definition], definition: Definition, ca
         compensation = compensation_for(definitions, call.undoes)
         tool = compensation.tool if compensation else None
         return tool if tool and tool.full_name == (asked.member or asked.tool) else None
-    return definition.members.get(asked.member) if asked.member else definition.tools.get(asked.tool)
+    tool = definition.members.get(asked.member) if asked.member else definition.tools.get(asked.tool)
+    if tool and (terms := call.terms) and tool.kind == "function":
+        fallback = definition.own(terms.fallback)
+        tool = definition.remembered((tool, terms), functools.partial(under, tool, terms, fallback))
+    return tool
 
 
 def compensation_for(definitions: Mapping[str, Definition], write: Write) -> Compensation | None:

@@ -10,8 +10,10 @@ from surefoot.core.errors import Failure, InvalidValue
 from surefoot.core.state import Call, RunState
 from surefoot.kernel.definition import Definition, tool_for
 from surefoot.kernel.journal import load
+from surefoot.kernel.modes import definition_for
 from surefoot.kernel.results import whole
 from surefoot.store.base import RunInfo, Store
+from surefoot.strategies.machine import Machine
 from surefoot.tools.tool import Tool
 
 _PAGE = 500
@@ -43,12 +45,14 @@ async def blocked_runs(
 
 
 async def _obstacle(store: Store, definitions: Mapping[str, Definition], state: RunState) -> str:
-    definition = definitions[state.start.agent].latest
+    definition = definition_for(definitions, state.start)
     for call in state.open:
         # One in doubt, or with a child under way, has been sent and needs nothing more of its tool.
         sent = call.unknown or call.in_flight or call.awaits_child
         if not sent and (why := misfit(call, tool_for(definitions, definition, call))):
             return f"Step {call.step}: {why}"
+    if isinstance(definition.strategy, Machine):
+        return definition.strategy.obstacle(state)
     if not isinstance(definition.strategy, Replayed) or state.undoing:
         return ""
     with contextlib.closing(definition.strategy.open()) as replay:

@@ -30,6 +30,8 @@ from surefoot.kernel.conversation import Conversation
 from surefoot.kernel.definition import Definition, asked_tool, tool_for
 from surefoot.kernel.hooks import Notifier
 from surefoot.kernel.journal import Journal
+from surefoot.kernel.modes import definition_for
+from surefoot.kernel.rules import Rulebook
 from surefoot.kernel.watches import Rest
 from surefoot.store.base import Append, Delivery, NewRun, Record, Release
 from surefoot.tools.tool import Tool
@@ -86,7 +88,7 @@ class Driver:
         # A run whose agent is not here can still take in signals, and stop.
         self.has_agent = self.state.start.agent in scheduler.definitions
         if self.has_agent:
-            self.definition = scheduler.definitions[self.state.start.agent].latest
+            self.definition = definition_for(scheduler.definitions, self.state.start)
             if self.definition.hooks:
                 self._notifier = Notifier(
                     self.definition.hooks, self.state.run_id, journal.commit, self._spawn
@@ -129,12 +131,18 @@ class Driver:
     def tool(self, call: Call) -> Tool | None:
         if not self.has_agent:
             return None
-        if call.asked or call.undoes or call.member:
+        if call.asked or call.undoes or call.member or call.terms:
             return tool_for(self.scheduler.definitions, self.definition, call)
         return self.definition.tools.get(call.tool)
 
     def asked_tool(self, call: Call) -> Tool | None:
         return asked_tool(self.scheduler.definitions, self.definition, call)
+
+    @property
+    def rules(self) -> Rulebook | None:
+        if self.has_agent and (self.definition.rules or self.state.start.bound):
+            return Rulebook(self.state, self.definition, self.conversation.known)
+        return None
 
     def strategy(self) -> Strategy:
         """For a workflow, it is this run's own execution."""

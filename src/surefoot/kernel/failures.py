@@ -60,11 +60,13 @@ def failed(
     may_have_happened = effect != "read" and (call.unknown or outcome == "unknown")
     passing = outcome != "rejected" or throttled or may_have_happened
     listed = tool.retryable_errors is not None and _is_listed(tool.retryable_errors, failure, error)
+    terms = None if call.asked else call.terms
+    insisted = bool(terms and terms.retries)  # a step's own policy covers refusals too
     # Being throttled is no failure, so it has an allowance of its own.
     left = retry.attempts > 1 and call.attempts < call.failures + _MOST_THROTTLED
     again = (
         (left if throttled else call.failures + 1 < retry.attempts)
-        and (passing if tool.retryable_errors is None else listed)
+        and (passing or insisted if tool.retryable_errors is None else listed)
         and (wait or 0) <= LONGEST_RETRY_AFTER
         and (effect == "idempotent" or not may_have_happened)
     )
@@ -75,7 +77,8 @@ def failed(
         driver.record(ev.AttemptFailed(call.step, outcome, failure, time.time() + delay, not throttled))
     elif may_have_happened:
         driver.record(ev.AttemptFailed(call.step, outcome, failure))
-    elif (passing or listed) and may_fall_back(call, tool):  # a refusal is an answer, and is not gone round
+    elif (passing or listed or (terms and terms.fallback)) and may_fall_back(call, tool):
+        # Otherwise a refusal is an answer, and is not gone round.
         driver.record(ev.AttemptFailed(call.step, outcome, failure, last=True))
     else:
         status: ev.CallEnding = "rejected" if outcome == "rejected" else "failed"

@@ -9,11 +9,15 @@ from typing import Any
 from msgspec import UNSET
 
 from surefoot.core import codec
+from surefoot.core.commands import PLAN_TOOL
 from surefoot.core.errors import Conflict, InvalidValue
 from surefoot.core.events import ItemKind, Verdict
 from surefoot.core.policy import DEFAULT_TENANT, may_approve
 from surefoot.core.signals import Decision
 from surefoot.kernel.approvals import checked_edit
+from surefoot.kernel.journal import load
+from surefoot.kernel.modes import definition_for
+from surefoot.kernel.plans import adoption
 from surefoot.kernel.scheduler import Scheduler
 from surefoot.store.base import Item
 from surefoot.tools.contract import Contract
@@ -97,6 +101,10 @@ class Inbox:
         if value is not UNSET:
             value = codec.plain(value, scheduler.limits.nesting)
             _check_value(scheduler, item, verdict, value)
+            if item.tool == PLAN_TOOL and verdict == "approved" and item.agent in scheduler.definitions:
+                state, _ = await load(scheduler.store, tenant, item.run_id)
+                definition = definition_for(scheduler.definitions, state.start)
+                adoption.checked_edit(state, definition, scheduler.limits, item.step, value, None)
         await scheduler.signal(
             tenant, item.run_id, Decision(item.id, verdict, by and codec.valid_text(str(by)), value)
         )

@@ -131,6 +131,7 @@ class Journal:
         """Record the last facts, and let go of the run."""
         change = self._change(facts)
         state = self.state
+        state.loaded.clear()
         overdue = state.seq - self.snapshot_seq >= max(SNAPSHOT_EVENTS, state.seq // 4)
         if overdue and state.status != "completed":
             self.snapshot_seq = state.seq

@@ -16,6 +16,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     """A larger result is stored as a blob, and the model gets a preview."""
     nesting: int = codec.MAX_DEPTH
     child_depth: int = 16
+    plan_steps: int = 1000
     crashes: int = 5
     """A run is parked once this many owners in a row have died before it made progress."""
     active_runs: int = 1000

@@ -9,8 +9,8 @@ from surefoot.core import codec
 from surefoot.core.errors import InvalidValue
 from surefoot.core.messages import ANSWER_TOOL
 from surefoot.models.base import ToolSpec
-from surefoot.tools.contract import Contract
-from surefoot.tools.signature import object_contract, type_contract
+from surefoot.tools.contract import Contract, boxed
+from surefoot.tools.signature import contract_for, object_contract
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 
@@ -19,12 +19,15 @@ class OutputType:
     def __init__(self, output_type: Any, retries: int) -> None:
         self.retries = retries
         is_schema = isinstance(output_type, dict)
-        self.contract = Contract(output_type) if is_schema else type_contract(output_type)
-        # A tool's arguments must be an object, so any other answer goes in a field.
+        self.contract = contract_for(output_type)
         self._boxed = self.contract.schema.get("type") != "object"
         self._arguments = self.contract
         if self._boxed:
-            self._arguments = _box(output_type) if is_schema else object_contract({"value": output_type})
+            self._arguments = (
+                Contract(boxed(output_type, "value"))
+                if is_schema
+                else object_contract({"value": output_type})
+            )
         description = "Give the final answer. Call it alone, once you have all the results that you need."
         self.spec = ToolSpec(ANSWER_TOOL, description, self._arguments.schema)
 
@@ -49,9 +52,3 @@ class OutputType:
         if self._boxed and isinstance(value, dict) and list(value) == ["value"]:
             return self.from_arguments(value)
         return self.checked(value)
-
-
-def _box(schema: dict[str, Any]) -> Contract:
-    shared: dict[str, Any] = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
-    inner = {key: value for key, value in schema.items() if key not in shared}
-    return Contract({"type": "object", "properties": {"value": inner}, "required": ["value"], **shared})

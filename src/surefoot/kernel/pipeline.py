@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from surefoot.core import codec, faults
+from surefoot.core import events as ev
 from surefoot.core.signals import Decision
-from surefoot.core.state import Call
+from surefoot.core.state import Call, NotLoaded
 from surefoot.kernel import (
     approvals,
     attempts,
@@ -26,8 +27,10 @@ from surefoot.kernel import (
     undoing,
     waits,
 )
+from surefoot.kernel.asking import MODEL_JOB
 from surefoot.kernel.definition import contract_of, effect_of
 from surefoot.kernel.items import new_item
+from surefoot.kernel.plans import adoption
 from surefoot.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -37,7 +40,9 @@ if TYPE_CHECKING:
 def movable(driver: Driver) -> Iterator[Call]:
     """The open calls that have no job and wait for nothing."""
     state = driver.state
-    behind = False
+    if len(state.open_steps) == len(driver.jobs) - (MODEL_JOB in driver.jobs):
+        return
+    behind, rules = False, driver.rules
     overdue: list[tuple[float, str]] = []
     for step in state.open_steps:
         call = state.calls[step]
@@ -54,7 +59,9 @@ def movable(driver: Driver) -> Iterator[Call]:
                 overdue.append((due_at, step))
             else:
                 yield call
-        elif call.starved and children.must_wait(driver, call):
+        elif (call.starved and children.must_wait(driver, call)) or (
+            rules and tool and not call.unknown and rules.waits(call, tool)
+        ):
             continue
         # A call that is held back still asks for its approval now, so that a person sees them all at once.
         elif not held or (tool and approvals.is_needed(call, tool)):
@@ -81,10 +88,14 @@ async def move(driver: Driver, call: Call) -> None:
         await fallbacks.stand_in(driver, call)
     elif tool is None or misfit:
         driver.record(new_item("blocked", await _difference(driver, call, tool, misfit), call.step))
+    elif tool.kind == "plan":
+        adoption.move(driver, call)
+    elif (driver.definition.rules or state.start.bound) and not await _within_rules(driver, call, tool):
+        pass
     elif approvals.is_needed(call, tool):
         driver.record(approvals.item_for(call, tool))
     elif tool.kind == "agent":
-        children.start(driver, call, tool)
+        await children.start(driver, call, tool)
     elif tool.kind == "wait":
         waits.move(driver, call)
     elif tool.kind == "undo":
@@ -96,6 +107,23 @@ async def move(driver: Driver, call: Call) -> None:
     else:
         await attempts.send(driver, call, tool, effect)
     return None
+
+
+async def _within_rules(driver: Driver, call: Call, tool: Tool) -> bool:
+    """Asked before an approval and again before each attempt, since the facts may have changed."""
+    rules = driver.rules
+    if rules is None or call.unknown or call.undoes or call.child:
+        return True
+    try:
+        facts, broken = rules.for_call(call, tool)
+    except NotLoaded as large:
+        await results.load(driver, large.blob)
+        return False
+    if broken:
+        driver.record(*facts, ev.CallEnded(call.step, "refused", error=broken))
+    elif facts and not (call.attempts or approvals.is_needed(call, tool)):
+        driver.record(*facts)
+    return not broken
 
 
 async def _difference(driver: Driver, call: Call, tool: Tool | None, misfit: str) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import astuple, replace
 
 from surefoot.core import codec
 from surefoot.core import events as ev
+from surefoot.core.conditions import compiled
 from surefoot.core.errors import Failure, InvalidValue
 from surefoot.core.messages import READ_TOOL
 from surefoot.core.policy import Caller
@@ -19,6 +20,7 @@ from surefoot.core.writes import DEFERRED
 from surefoot.files import File, split_input
 from surefoot.kernel.definition import effect_of
 from surefoot.store.base import Blob, Store
+from surefoot.tools.contract import shown
 from surefoot.tools.lookup import Lookup
 from surefoot.tools.result import ToolResult
 from surefoot.tools.tool import Tool
@@ -54,7 +56,24 @@ def ended(
     if tool is None or tool.untrusted or tool.cost or tool.compensation or source != "tool":
         undo = undo_arguments(tool, call, value)
         fact = replace(fact, untrusted=_is_untrusted(tool, source), cost=_cost(tool, source), undo=undo)
+    if call.terms and call.terms.condition:
+        fact = _under_condition(
+            fact, call.terms.condition, effect_of(call, tool) == "read" and not call.child
+        )
     return _with_blobs(driver, fact, data, files) if files or size > limits.inline_result_bytes else fact
+
+
+def _under_condition(fact: ev.CallEnded, condition: str, harmless: bool) -> ev.CallEnded:
+    try:
+        if compiled(condition)({"output": fact.result}):
+            return fact
+        why = f"The result does not meet {condition!r}"
+    except InvalidValue as error:
+        why = f"The condition {error.message}"
+    message = f"{why}. It is {shown(fact.result)}." + ("" if harmless else " The call did happen.")
+    return replace(
+        fact, status="failed" if harmless else "invalid", error=Failure("condition_failed", message)
+    )
 
 
 def _with_blobs(driver: Driver, fact: ev.CallEnded, data: bytes, files: Sequence[File]) -> ev.CallEnded:
@@ -118,6 +137,15 @@ async def recall(driver: Driver, earlier: Call | ev.CallEnded) -> ToolResult:
     read = partial(driver.journal.store.blob, caller.tenant, caller.user)
     files = [File(await read(f.blob) if f.blob else b"", f.media_type, f.name, f.url) for f in earlier.files]
     return ToolResult(await whole(driver.journal.store, caller, earlier), files)
+
+
+async def load(driver: Driver, blob: str) -> None:
+    """For `RunState.whole`."""
+    await driver.journal.commit()  # it may still be on its way to the store
+    caller = driver.state.start.caller
+    driver.state.loaded[blob] = codec.decode(
+        await driver.journal.store.blob(caller.tenant, caller.user, blob)
+    )
 
 
 async def whole(store: Store, caller: Caller, call: Call | ev.CallEnded) -> Any:

@@ -104,10 +104,10 @@ class Scheduler:
         """Start a run that nothing can conflict with, and that nobody is promised yet."""
         self._driver(Journal(self.store, run.lease, state), self._hold(run.lease)).begin(run)
 
-    async def admit(self, run: NewRun, state: RunState) -> None:
-        """Store a run durably and start it, or join the one that has its id."""
+    async def admit(self, run: NewRun, state: RunState) -> Key:
+        """Store a run durably and start it, or join the one that has its id or its key."""
         # Shielded, since a lease that was granted to a caller who left would never be released.
-        await asyncio.shield(self.spawn(self._admit(run, state)))
+        return await asyncio.shield(self.spawn(self._admit(run, state)))
 
     async def flush(self, tenant: str, run_id: str) -> None:
         """Wait until all that a run has done here is durable."""
@@ -187,7 +187,7 @@ class Scheduler:
         driver = self.drivers[journal.lease.tenant, journal.lease.run] = Driver(self, journal, done)
         return driver
 
-    async def _admit(self, run: NewRun, state: RunState) -> None:
+    async def _admit(self, run: NewRun, state: RunState) -> Key:
         self._admitting += 1
         try:
             admission = await self.store.create(run)
@@ -195,11 +195,12 @@ class Scheduler:
             self._admitting -= 1
         faults.reach("run.started")
         if not admission.created:
-            _check_same(run, admission.run)
+            check_same(run, admission.run)
         elif admission.run.status != "queued":
             driver = self._driver(Journal(self.store, run.lease, state), self._hold(run.lease))
             driver.announce([run.first])
             driver.open(lambda: takeover.prepare(driver, admission.run))
+        return admission.run.tenant, admission.run.run_id
 
     async def _sweep(self) -> None:
         pause = SWEEP_SECONDS
@@ -265,15 +266,16 @@ def runtime_closed() -> StoreError:
     return StoreError("The runtime was closed while this run was unfinished.", code="runtime_closed")
 
 
-def _check_same(asked: NewRun, stored: RunInfo) -> None:
+def check_same(asked: NewRun, stored: RunInfo) -> None:
     differences = {
-        "agent": asked.agent != stored.agent,
+        "agent": asked.agent != stored.agent and not asked.key,
         "user": asked.user != stored.user,
         "input": asked.input_digest != stored.input_digest,
         "session": asked.session not in (None, stored.session),
     }
     if different := [name for name, differs in differences.items() if differs]:
+        what, name = asked.key.split(":", 1) if asked.key else ("run_id", stored.run_id)
+        subject = f"The {what} {name!r} was already used" if asked.key else f"Run {name!r} already exists"
         raise Conflict(
-            f"Run {stored.run_id!r} already exists with another {' and '.join(different)}.",
-            hint="Use a new run_id for a new request.",
+            f"{subject} with another {' and '.join(different)}.", hint=f"Use a new {what} for a new request."
         )

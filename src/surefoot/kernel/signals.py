@@ -12,6 +12,7 @@ from surefoot.core.signals import ChildReport, Decision, Late, Outside, Resume, 
 from surefoot.kernel import approvals, attempts, budgets, children, results, stopping
 from surefoot.kernel.admission import refusal
 from surefoot.kernel.items import new_item
+from surefoot.kernel.plans import adoption
 from surefoot.tools.contract import shown
 
 if TYPE_CHECKING:
@@ -86,7 +87,10 @@ def _decided(driver: Driver, decision: Decision) -> list[ev.Fact]:
             ]
         case "approved" if call and decision.value is not UNSET:
             tool = driver.tool(call)
-            edit = approvals.edited(driver.state, call, tool, decision.value, decision.by)
+            if tool and tool.kind == "plan":
+                edit = adoption.edited(driver, call, decision.value)
+            else:
+                edit = approvals.edited(driver.state, call, tool, decision.value, decision.by)
             if edit and isinstance(edit[0], ev.ItemOpened):  # what was approved cannot be sent
                 closed = ev.ItemClosed(item.item, "withdrawn", decision.by)
             driver.converted.pop(call.step, None)

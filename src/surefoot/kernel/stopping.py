@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET
@@ -89,8 +90,14 @@ def _may_undo(driver: Driver, error: Failure) -> bool:
     )
 
 
-def end(driver: Driver, fact: ev.RunEnded, *before: ev.Fact) -> None:
+def end(driver: Driver, fact: ev.RunEnded, *before: ev.Fact, need: ev.Need | None = None) -> None:
     if driver.state.start.parent:
         said = driver.state.messages[-1].text if fact.status == "completed" else None
-        children.report(driver, fact, said if fact.output is UNSET else fact.output)
-    driver.release(Release(fact.status), *before, fact)
+        children.report(driver, fact, said if fact.output is UNSET else fact.output, need)
+    state = driver.state
+    spent = (
+        (state.usage.cost, state.used("seconds") + (0 if state.paused else time.time() - state.at))
+        if state.start.variant
+        else None
+    )
+    driver.release(Release(fact.status, spent=spent), *before, fact)

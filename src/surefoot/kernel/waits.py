@@ -11,7 +11,7 @@ from surefoot.core import faults
 from surefoot.core.commands import Wait
 from surefoot.core.errors import Failure
 from surefoot.core.state import Call
-from surefoot.kernel import results
+from surefoot.kernel import results, skills, stopping
 from surefoot.kernel.items import new_item
 from surefoot.tools.waits import WaitTool
 
@@ -34,6 +34,10 @@ def due_at(driver: Driver, call: Call) -> float:
     if call.item:
         return driver.state.items[call.item].expires_at or math.inf
     wait = _of(driver, call)
+    if wait and wait.kind == "need" and driver.state.start.supplied:
+        # The run will end, so all else that it does must end first. Only a wait can be begun again.
+        others = (_of(driver, other) for other in driver.state.open)
+        return 0 if all(other and other.kind in ("need", "timer") for other in others) else math.inf
     if wait is None or wait.kind not in ("timer", "signal"):
         return 0
     pending = driver.state.mailbox.get(wait.name) if wait.kind == "signal" else None
@@ -44,9 +48,17 @@ def move(driver: Driver, call: Call) -> None:
     wait = _of(driver, call)
     assert wait
     end, step = _end(call, wait), call.step
+    if wait.kind == "need" and driver.state.start.supplied:
+        ended = ev.RunEnded("completed", {"needs_information": wait.detail})
+        return (
+            None
+            if driver.closed
+            else stopping.end(driver, ended, need=skills.need_of(driver.state, call, wait))
+        )
     if wait.kind != "timer" and wait.kind != "signal":
+        kind = "question" if wait.kind == "need" else wait.kind
         about = {"name": wait.name, "schema": wait.schema, "expires_at": None if end == math.inf else end}
-        return driver.record(new_item(wait.kind, wait.detail or wait.name, step, **about))
+        return driver.record(new_item(kind, wait.detail or wait.name, step, **about))
     if (
         wait.kind == "signal"
         and (pending := driver.state.mailbox.get(wait.name))

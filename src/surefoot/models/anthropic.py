@@ -64,6 +64,7 @@ class Anthropic(HttpClient):
             "max_tokens": self._limit,
             "thinking": self._thinking(history),
             "output_config": {"effort": self.effort} if self.effort else None,
+            "tool_choice": {"type": "any"} if request.form and request.form.way == "tool" else None,
         }
         headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": endpoint.key} if endpoint.key else {})
         reader = MessagesReader(origin, request.on_token, history.prefix)

@@ -21,6 +21,17 @@ class ToolSpec(Struct, frozen=True):
     schema: dict[str, Any]
 
 
+Way = Literal["native", "tool", "prompt"]
+"""Of getting a reply that fits a schema. A model may list the `ways` that it has, best first."""
+
+
+class Form(Struct, frozen=True):
+    """By `native` the server decodes to the schema. By `tool` it is the one tool, and must be called."""
+
+    way: Way
+    spec: ToolSpec
+
+
 class ModelRequest(Struct, frozen=True):
     messages: Sequence[Message]
     """The instructions first, as a `system` message, if there are any."""
@@ -35,6 +46,7 @@ class ModelRequest(Struct, frozen=True):
     on_token: OnToken | None = None
     watched: bool = True
     """Whether anyone sees the tokens as they come. If not, they only serve a run that is stopped."""
+    form: Form | None = None
 
 
 class ModelReply(Struct, frozen=True):

@@ -66,6 +66,11 @@ async def ask(
         "model_settings": cast(ModelSettings, settings),
         "model_request_parameters": encoded_tools(request, key, _parameters),
     }
+    if request.form and request.form.way == "tool":
+        forced = options["model_request_parameters"].function_tools
+        options["model_request_parameters"] = ModelRequestParameters(
+            output_mode="tool", output_tools=forced, allow_text_output=False
+        )
     try:
         if stream:
             async with direct.model_request_stream(model, history.messages, **options) as events:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from surefoot.core import codec
 from surefoot.core.errors import ConfigError, InvalidValue
 from surefoot.core.messages import Usage
-from surefoot.models.base import ModelError, ModelReply, ModelRequest
+from surefoot.models.base import ModelError, ModelReply, ModelRequest, Way
 from surefoot.models.endpoint import Endpoint, Service, split_url
 from surefoot.models.prices import Price, load_prices
 from surefoot.models.reading import Reader
@@ -31,6 +31,10 @@ class Client(ABC):
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     price: Price | None = None
+    structured: Way | None = None
+    """How to ask for a plan. By default each way is tried in turn, until the server takes one."""
+
+    _ways: ClassVar[tuple[Way, ...]] = ("tool", "prompt")
 
     def __post_init__(self) -> None:
         warm, limit, idle = self.temperature, self.max_tokens, self.idle_timeout
@@ -40,6 +44,11 @@ class Client(ABC):
         require("extra_body", _is_json_object(self.extra_body), "a dict of JSON values")
         require("headers", _are_headers(self.headers), "a dict of header names and one-line strings")
         require("price", isinstance(self.price, Price | None), "Price(input, output), per million tokens")
+        require("structured", self.structured in (None, *self._ways), f"one of: {', '.join(self._ways)}")
+
+    @property
+    def ways(self) -> tuple[Way, ...]:
+        return (self.structured,) if self.structured else self._ways
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"

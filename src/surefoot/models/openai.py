@@ -9,7 +9,7 @@ from typing import Any
 from surefoot.core import codec
 from surefoot.core.messages import IMAGES, Attachment, Message, ToolCall
 from surefoot.models import attachments
-from surefoot.models.base import ModelReply, ModelRequest, ToolSpec
+from surefoot.models.base import Form, ModelReply, ModelRequest, ToolSpec
 from surefoot.models.client import HttpClient, require
 from surefoot.models.endpoint import Endpoint, Service
 from surefoot.models.history import EMPTY, History, encoded_tools, filled, remembered
@@ -30,6 +30,8 @@ class OpenAIChat(HttpClient):
         "Check OPENAI_BASE_URL or `base_url=`: it usually ends in /v1, as in http://127.0.0.1:8000/v1.",
     )
 
+    _ways = ("native", "tool", "prompt")
+
     profile: Profile | str | None = None
     """Picked from the base URL and the model's name unless it is given."""
 
@@ -44,7 +46,9 @@ class OpenAIChat(HttpClient):
         history.catch_up(request)
         profile = history.profile
         tools = encoded_tools(request, self, _encode_tools)
-        body = self._body(self._settings(profile), {"messages": [history.encoded], "tools": [tools]})
+        body = self._body(
+            self._settings(profile) | _formed(request.form), {"messages": [history.encoded], "tools": [tools]}
+        )
         headers = {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
         reader = ChatReader(origin, request.on_token, needs_finish_reason=profile.needs_finish_reason)
         reply = await self._exchange(
@@ -139,6 +143,15 @@ class ChatHistory(History):
         self._last_start = len(self.encoded)
         self.encoded += (b"," if self.encoded else b"") + codec.encode(message)
         self._last = message
+
+
+def _formed(form: Form | None) -> dict[str, Any]:
+    if form and form.way == "native":
+        schema = {"name": form.spec.name, "schema": adapt_schema(form.spec.schema)}
+        return {"response_format": {"type": "json_schema", "json_schema": schema}}
+    if form and form.way == "tool":
+        return {"tool_choice": "required"}  # more servers heed this than a tool's name
+    return {}
 
 
 def _text(text: str) -> dict[str, Any]:

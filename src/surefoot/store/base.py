@@ -23,6 +23,8 @@ RunStatus = Literal["queued"] | Status
 """`queued`: behind an earlier run of its session."""
 RUN_STATUSES = ("queued", "running", "waiting", *get_args(Ending))
 
+KEY_SECONDS = 24 * 60 * 60
+
 
 class Lease(Struct, frozen=True, cache_hash=True):
     tenant: str
@@ -63,6 +65,9 @@ class NewRun(Struct, frozen=True):
     input_digest: str
     first: Record
     blobs: Sequence[Blob] = ()
+    variant: str = ""
+    key: str = ""
+    """Such as `plan_id:p1`. It stands for the first run with it, for `KEY_SECONDS` and until that ends."""
     family: str | None = None
     """For a fork, a rewind or an undo: the first run of those that it descends from."""
     forked_from: str | None = None
@@ -141,6 +146,13 @@ class CallInfo(Struct, frozen=True):
     ended_at: float
 
 
+class VariantRun(Struct, frozen=True):
+    variant: str
+    status: RunStatus
+    cost: float | None
+    seconds: float | None
+
+
 class KeyHolder(Struct, frozen=True):
     """The call that holds a business key."""
 
@@ -161,6 +173,8 @@ class Release(Struct, frozen=True):
     """When it must be woken, if nothing wakes it before."""
     outside: bool = False
     """It waits for a person or a signal."""
+    spent: tuple[float, float] | None = None
+    """The cost and seconds of a variant's run that has ended."""
 
 
 class Append(Struct, gc=False):
@@ -246,7 +260,7 @@ class Store(Protocol):
     async def __aexit__(self, *details: object) -> None: ...
 
     async def create(self, run: NewRun) -> Admission:
-        """Add a run, or return the one that has its id.
+        """Add a run, or return the one that has its id or its key.
 
         Another user's session, a busy one that it may not join, and a pruned run's id raise `Conflict`.
         """
@@ -320,6 +334,14 @@ class Store(Protocol):
         """Delete some of the runs that ended before that time, and that nothing else needs."""
 
     async def calls(self, tenant: str, run: str) -> Sequence[CallInfo]: ...
+
+    async def earlier_calls(self, tenant: str, run: str, tools: Sequence[str]) -> Sequence[CallInfo]:
+        """To those tools, in the last 1,000 runs that began before this one."""
+
+    async def keyed(self, tenant: str, key: str) -> RunInfo | None: ...
+
+    async def variant_runs(self, tenant: str, agent: str, since: float) -> Sequence[VariantRun]:
+        """The last 100,000 at most."""
 
     async def key_holder(self, tenant: str, address: str) -> KeyHolder | None: ...
 

@@ -12,7 +12,9 @@ from surefoot.core.commands import (
     Wait,
     Withdraw,
 )
+from surefoot.core.policy import Terms
 from surefoot.core.state import Call, RunState
+from surefoot.strategies.planner import PlanAndExecute, Variant
 from surefoot.strategies.react import ReAct
 
 __all__ = [
@@ -22,11 +24,14 @@ __all__ = [
     "Command",
     "Fail",
     "Finish",
+    "PlanAndExecute",
     "ReAct",
     "Refuse",
     "RunState",
     "Say",
     "Strategy",
+    "Terms",
+    "Variant",
     "Wait",
     "Withdraw",
 ]

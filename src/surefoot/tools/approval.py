@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
+from surefoot.core.conditions import Condition
 from surefoot.core.errors import ConfigError, Failure, suggestion
 from surefoot.core.policy import Decider, check_number
 from surefoot.tools.arguments import ByName, check_fields
-from surefoot.tools.conditions import Condition
 from surefoot.tools.contract import Contract
 
 

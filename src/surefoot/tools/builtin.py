@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from surefoot.core.commands import PLAN_TOOL
 from surefoot.core.messages import READ_TOOL
+from surefoot.tools.contract import Contract, boxed
 from surefoot.tools.tool import Tool
+
+MORE = "more_information"
+_MORE = {
+    "description": "Only once it has answered needs_information: what it asked for.",
+}
 
 
 def takes(required: str, description: str, **optional: Any) -> dict[str, Any]:
@@ -18,16 +25,38 @@ def takes(required: str, description: str, **optional: Any) -> dict[str, Any]:
 
 
 class AgentTool(Tool):
-    """Starts a child run. The child's own tools are gated one by one, by its parent's caller."""
+    """Starts a child run. The child's own tools are gated one by one, by its parent's caller.
+
+    It takes the fields of the child's input, where that has any; else, or with `any_input`, one `input`.
+    """
 
     kind = "agent"
 
     def __init__(self, agent: Any, name: str, description: str, any_input: bool, **options: Any) -> None:
-        schema = (
-            {"type": "object", "required": ["input"]} if any_input else takes("input", "The whole request.")
-        )
-        super().__init__(name, description, schema, **options)
         self.agent = agent
+        typed: Contract | None = agent.definition.input or (Contract({}) if any_input else None)
+        self._boxed = any_input or not (
+            typed and typed.schema.get("type") == "object" and "properties" in typed.schema
+        )
+        if typed is None:
+            schema = takes("input", "The whole request.")
+        else:
+            schema = boxed(typed.schema, "input") if self._boxed else typed.schema
+        if not any_input and getattr(agent.definition.strategy, "may_need", False):
+            schema = schema | {"properties": schema["properties"] | {MORE: _MORE}}
+        super().__init__(name, description, Contract(schema, typed=bool(typed and typed.typed)), **options)
+
+    def input_of(self, arguments: dict[str, Any]) -> Any:
+        return arguments["input"] if self._boxed else {k: v for k, v in arguments.items() if k != MORE}
+
+    @property
+    def gives(self) -> Contract | None:
+        output = self.agent.definition.output
+        return self.output or (output.contract if output else None)
+
+
+class _Plan(Tool):
+    kind = "plan"
 
 
 class _Undo(Tool):
@@ -37,6 +66,8 @@ class _Undo(Tool):
 class _ReadResult(Tool):
     kind = "blob"
 
+
+adopt_plan: Tool = _Plan(PLAN_TOOL, effect="read")
 
 undo: Tool = _Undo(
     "undo",

@@ -84,7 +84,7 @@ class Contract:
                 f"The schema is not valid: {getattr(error, 'message', error)}",
                 hint=getattr(error, "hint", hint),
             ) from None
-        self.convert = convert
+        self.convert, self.typed = convert, typed
 
     def errors(self, value: Any) -> Iterator[jsonschema_rs.ValidationError]:
         if self._validator.is_valid(value):
@@ -98,7 +98,7 @@ class Contract:
     def check(self, value: Any) -> None:
         if not self._validator.is_valid(value):
             errors = self.errors(value)
-            raise broken(text for error in errors for text in self._describe(error))
+            raise broken(text for error in errors for text in self.describe(error))
 
     def repair(self, value: Any) -> tuple[Any, tuple[str, ...]]:
         """Decode objects and lists that came as JSON text, only where the schema refuses the text.
@@ -137,7 +137,7 @@ class Contract:
             if _DECODABLE.get(type(decoded)) in _types_wanted(error):
                 yield error.instance_path, decoded
 
-    def _describe(self, error: jsonschema_rs.ValidationError) -> Iterator[str]:
+    def describe(self, error: jsonschema_rs.ValidationError) -> Iterator[str]:
         path, facts = error.instance_path, error.kind.as_dict()
         match error.kind.name:
             case "required":
@@ -175,7 +175,7 @@ class Contract:
         tagged = [errors for errors in near if not any(_is_wrong_tag(e, path) for e in errors)]
         best = near if len(near) == 1 else tagged
         if len(best) == 1 and best[0]:
-            yield from (text for inner in best[0] for text in self._describe(inner))
+            yield from (text for inner in best[0] for text in self.describe(inner))
         elif near or not branches:
             some = "exactly one" if error.kind.name == "oneOf" else "one"
             yield problem(path, f"{some} of the schema's choices", shown(error.instance))
@@ -187,7 +187,7 @@ class DeferredContract(Contract):
     """For a schema that is known to be sound, and is built and compiled only once it is needed."""
 
     def __init__(self, build: Callable[[], dict[str, Any]]) -> None:
-        self._build, self.convert = build, codec.plain
+        self._build, self.convert, self.typed = build, codec.plain, False
         self._options = _options(names_dialect=False, typed=False, resources={})
 
     @cached_property
@@ -233,3 +233,10 @@ def _types_wanted(error: jsonschema_rs.ValidationError) -> list[str]:
         return list(getattr(error.kind, "types", ()))
     inner = (e for errors in getattr(error.kind, "context", ()) for e in errors)
     return [name for e in inner if e.instance_path == error.instance_path for name in _types_wanted(e)]
+
+
+def boxed(schema: dict[str, Any], field: str) -> dict[str, Any]:
+    """A tool's arguments must be an object, so any other value goes in a field."""
+    shared: dict[str, Any] = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    inner = {key: value for key, value in schema.items() if key not in shared}
+    return {"type": "object", "properties": {field: inner}, "required": [field], **shared}

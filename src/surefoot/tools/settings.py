@@ -41,6 +41,7 @@ class ToolOptions(TypedDict, total=False):
     cleanup: Cleanup | None
     key: Key | None
     cost: float
+    substitute: Tool | str | None
     tags: Sequence[str]
     credentials: Mapping[str, Secret]
     hide: Sequence[str]
@@ -70,6 +71,8 @@ class Settings:
     key: Key | None = None
     """The arguments that make a business key, or a function of them. Each key is written at most once."""
     cost: float = 0.0
+    substitute: str | None = None
+    """A cheaper tool of the same agent, which takes its place in a plan that is over budget."""
     tags: Sequence[str] = ()
     credentials: Mapping[str, Secret] = field(default_factory=dict)
     hide: Sequence[str] = ()
@@ -120,6 +123,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "health": (Health, "Health(ping)"),
     "fallback": (Fallback, "Fallback(tool=other)"),
     "cleanup": (Cleanup, "Cleanup(enums=True)"),
+    "substitute": (str, "a cheaper tool, or its name"),
     "tags": (list | tuple, '["billing"]'),
     "credentials": (Mapping, '{"token": Env("CRM_TOKEN")}'),
 }

@@ -134,3 +134,14 @@ def type_contract(hint: Any, mode: Literal["validation", "serialization"] = "val
             raise InvalidValue(f"a validator raised {error!r}") from error
 
     return Contract(schema, typed=True, convert=convert)
+
+
+def contract_for(kind: Any) -> Contract:
+    """Of a JSON Schema or a type."""
+    return (
+        kind
+        if isinstance(kind, Contract)
+        else Contract(kind)
+        if isinstance(kind, dict)
+        else type_contract(kind)
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, Literal, Self, TypeVar, Unpack
 
 from msgspec import UNSET
@@ -23,7 +23,7 @@ from surefoot.tools.settings import Settings, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-Kind = Literal["function", "agent", "wait", "undo", "blob"]
+Kind = Literal["function", "agent", "wait", "undo", "blob", "plan"]
 """Who carries a call out. All but `function` are the kernel's own work."""
 
 _OPTIONS = ("name", "description", "input_schema", "run", *ToolOptions.__annotations__)
@@ -82,6 +82,8 @@ class Tool(Settings):
                     self.input = _contract({"type": "object"} if value is None else value)
                 elif option == "output_schema":
                     self.output = None if value is None else _contract(value)
+                elif option == "substitute":
+                    self.substitute = value.name if isinstance(value, Tool) else value
                 elif option == "compensation" and value and not isinstance(value, Compensation):
                     self.compensation = Compensation(value)
                 else:
@@ -113,6 +115,14 @@ class Tool(Settings):
         """Each name that it may have had, as clashes came and went."""
         own = self.full_name.removeprefix(f"{self.group}.")
         return (own, f"{self.group}_{own}") if self.group else (self.name,)
+
+    def is_among(self, names: Container[str]) -> bool:
+        return self.name in names or any(name in names for name in self.known_as)
+
+    @property
+    def gives(self) -> Contract | None:
+        """What a step that refers to its result can count on."""
+        return self.output
 
     @property
     def input_schema(self) -> dict[str, Any]:

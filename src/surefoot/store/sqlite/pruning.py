@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from sqlite3 import Connection
 
-from surefoot.store.base import Pruned
+from surefoot.store.base import KEY_SECONDS, Pruned
 from surefoot.store.chain import Chain
 from surefoot.store.sqlite.sql import SQL
 
@@ -33,7 +33,12 @@ def _group(db: Connection, tenant: str, root: str, before: float) -> set[str]:
     """The run and all that are tied to it, or nothing if any of them must stay."""
     group, unseen, sessions = {root}, [root], set()
     while unseen:
-        asked = {"tenant": tenant, "run": unseen.pop(), "before": before}
+        asked = {
+            "tenant": tenant,
+            "run": unseen.pop(),
+            "before": before,
+            "keys_before": time.time() - KEY_SECONDS,
+        }
         session, first, is_root, may_go = db.execute(SQL["ties"], asked).fetchone()
         if not may_go:
             return set()

@@ -28,7 +28,7 @@ ORDER BY position LIMIT ?;
 SELECT owner, wake_at, children, due_at, outside FROM runs WHERE tenant = ? AND id = ?;
 
 -- name: insert_run
-INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, ?, NULL, NULL, NULL);
+INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, ?, NULL, NULL, NULL, ?, NULL, NULL, ?);
 
 -- name: heads
 SELECT json_group_array(json_array(lease.key, events.seq, hex(events.link)))
@@ -51,6 +51,17 @@ SELECT 1 FROM signals WHERE tenant = ? AND run = ? LIMIT 1;
 UPDATE runs SET owner = NULL, token = 0, seq = ?, status = coalesce(?, status), wake_at = ?, children = ?,
     due_at = ?, outside = ?, released_at = ?
 WHERE tenant = ? AND id = ? RETURNING session, position;
+
+-- name: spent
+UPDATE runs SET cost = ?, seconds = ? WHERE tenant = ? AND id = ?;
+
+-- name: variant_runs
+SELECT variant, status, cost, seconds FROM runs
+WHERE tenant = ? AND agent = ? AND created_at >= ? AND variant IS NOT NULL ORDER BY created_at DESC LIMIT 100000;
+
+-- name: keyed
+SELECT {run} FROM runs WHERE tenant = ? AND key = ? AND (created_at > ? OR status IN ('queued', 'running', 'waiting'))
+ORDER BY created_at DESC LIMIT 1;
 
 -- name: surrender
 UPDATE runs SET owner = '', token = 0, wake_at = ? WHERE tenant = ? AND id = ? AND token = ?;
@@ -169,6 +180,13 @@ SELECT key_id FROM runs WHERE tenant = ? AND id = ?;
 SELECT run, step, tool, status, error_code, started_at, ended_at FROM calls WHERE tenant = ? AND run = ?
 ORDER BY ended_at;
 
+-- name: earlier_calls
+SELECT run, step, tool, status, error_code, started_at, ended_at
+FROM (SELECT id FROM runs WHERE +tenant = :tenant
+        AND rowid < (SELECT rowid FROM runs WHERE tenant = :tenant AND id = :run) ORDER BY rowid DESC LIMIT 1000) AS earlier
+CROSS JOIN calls ON calls.tenant = :tenant AND calls.run = earlier.id
+WHERE tool IN (SELECT value FROM json_each(:tools)) LIMIT 100000;
+
 -- name: take_key
 INSERT OR IGNORE INTO business_keys VALUES (?, ?, ?, ?);
 
@@ -227,6 +245,7 @@ ORDER BY tenant, id LIMIT :limit;
 -- name: ties
 SELECT session, coalesce(family, id), parent IS NULL,
     status NOT IN ('queued', 'running', 'waiting') AND wake_at IS NULL AND released_at < :before
+    AND (key IS NULL OR created_at < :keys_before)
     AND NOT EXISTS (
         SELECT 1 FROM inbox INDEXED BY inbox_runs WHERE tenant = :tenant AND run = :run AND verdict IS NULL)
 FROM runs WHERE tenant = :tenant AND id = :run;

@@ -19,7 +19,7 @@ from surefoot.core import codec
 from surefoot.core.errors import NotFound, StoreError
 from surefoot.core.signals import Signal
 from surefoot.store import packing
-from surefoot.store.base import Delivery, Item, Record, RunInfo, Standing, Stored, Wanted
+from surefoot.store.base import KEY_SECONDS, Delivery, Item, Record, RunInfo, Standing, Stored, Wanted
 from surefoot.store.chain import Chain
 from surefoot.store.sqlite.liveness import Liveness
 from surefoot.store.sqlite.sql import SQL
@@ -184,3 +184,8 @@ def verify(db: Connection, chain: Chain, tenant: str, run_id: str) -> str | None
                 yield Record(seq, kind, at, payload), salt, link  # unreadable, and so it fails the check
 
     return chain.verify(tenant, run_id, rows(), last)
+
+
+def keyed(db: Connection, tenant: str, key: str) -> RunInfo | None:
+    row = db.execute(SQL["keyed"], (tenant, key, time.time() - KEY_SECONDS)).fetchone()
+    return RunInfo(*row) if row else None

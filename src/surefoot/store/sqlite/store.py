@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
+from surefoot.core import codec
 from surefoot.core.errors import StoreError
 from surefoot.core.signals import Signal
 from surefoot.store import base
@@ -212,6 +213,16 @@ class SqliteStore:
 
     async def calls(self, tenant: str, run: str) -> Sequence[base.CallInfo]:
         return await self._rows(base.CallInfo, "calls", (tenant, run))
+
+    async def earlier_calls(self, tenant: str, run: str, tools: Sequence[str]) -> Sequence[base.CallInfo]:
+        asked = {"tenant": tenant, "run": run, "tools": codec.as_text(tools)}
+        return await self._rows(base.CallInfo, "earlier_calls", asked)
+
+    async def keyed(self, tenant: str, key: str) -> base.RunInfo | None:
+        return await self._read(reads.keyed, tenant, key)
+
+    async def variant_runs(self, tenant: str, agent: str, since: float) -> Sequence[base.VariantRun]:
+        return await self._rows(base.VariantRun, "variant_runs", (tenant, agent, since))
 
     async def key_holder(self, tenant: str, address: str) -> base.KeyHolder | None:
         return next(iter(await self._rows(base.KeyHolder, "key_holder", (tenant, address))), None)

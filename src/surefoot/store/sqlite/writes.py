@@ -47,6 +47,8 @@ class Writes:
 
     def create(self, new: NewRun) -> Admission:
         key = (new.lease.tenant, new.lease.run)
+        if new.key and (first := reads.keyed(self._db, key[0], new.key)):
+            return Admission(first, False)
         created = self._db.execute(SQL["run"], key).fetchone() is None
         if created and self._db.execute(SQL["pruned"], key).fetchall():
             raise Conflict(f"Run {key[1]!r} has ended, and been pruned.", hint="Use a new run_id.")
@@ -167,7 +169,17 @@ class Writes:
         status = "queued" if queued else "running"
         self._db.execute(
             SQL["insert_run"],
-            (*about, status, new.first.at, self._chain.key_id, *schedule, new.family, new.forked_from),
+            (
+                *about,
+                status,
+                new.first.at,
+                self._chain.key_id,
+                *schedule,
+                new.family,
+                new.forked_from,
+                new.variant or None,
+                new.key or None,
+            ),
         )
         events: list[Row] = []
         self._link(new.lease, self._chain.origin(tenant, run_id), [new.first], events)
@@ -246,6 +258,8 @@ class Writes:
         timer = (None if ready else release.due_at, release.outside)
         row = (seq, status, now if ready else None, children, *timer, now, *key)
         ((session, position),) = self._db.execute(SQL["release"], row).fetchall()
+        if release.spent:
+            self._db.execute(SQL["spent"], (*release.spent, *key))
         if release.snapshot:
             data = packing.compress(release.snapshot)
             signature = reads.snapshot_signature(self._chain, *key, seq, data)

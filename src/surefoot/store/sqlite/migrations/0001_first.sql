@@ -21,8 +21,14 @@ CREATE TABLE runs (
     due_at REAL,                -- its next timer, while it has no owner
     outside INTEGER,            -- it waits for a person or a signal
     released_at REAL,
+    variant TEXT,               -- of its planner; only then are the next two kept
+    cost REAL,
+    seconds REAL,
+    key TEXT,                   -- such as a plan's id
     PRIMARY KEY (tenant, id)
 );
+CREATE INDEX runs_variants ON runs (tenant, agent, created_at) WHERE variant IS NOT NULL;
+CREATE INDEX runs_keys ON runs (tenant, key, created_at) WHERE key IS NOT NULL;
 CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX runs_family ON runs (tenant, family) WHERE family IS NOT NULL;
 CREATE INDEX runs_forks ON runs (tenant, forked_from) WHERE forked_from IS NOT NULL;
