@@ -7,6 +7,7 @@ from surefoot import Runtime
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ["SUREFOOT_EMBEDDER"] = "none"  # for fixtures that outlive a test, too
 
 
 @pytest.fixture
@@ -21,6 +22,7 @@ def own_environment(path, monkeypatch):
         if name.startswith(("SUREFOOT_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SUREFOOT_STORE", str(path))
+    monkeypatch.setenv("SUREFOOT_EMBEDDER", "none")
 
 
 @pytest.fixture

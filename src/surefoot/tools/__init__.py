@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from surefoot.tools.isolation import isolated
     from surefoot.tools.mcp import from_mcp
     from surefoot.tools.openapi import from_openapi
+    from surefoot.tools.selection import ToolSelector
     from surefoot.tools.sql import from_sql
 
 _LAZY = {
@@ -33,6 +34,7 @@ _LAZY = {
     "Basic": "http.auth",
     "Bearer": "http.auth",
     "OAuth2": "http.oauth",
+    "ToolSelector": "selection",
     "from_command": "command",
     "from_http": "http.template",
     "from_mcp": "mcp",
@@ -60,6 +62,7 @@ __all__ = [
     "Tool",
     "ToolContext",
     "ToolResult",
+    "ToolSelector",
     "Toolset",
     "ask_person",
     "escalate",

@@ -43,6 +43,7 @@ class ToolOptions(TypedDict, total=False):
     cost: float
     substitute: Tool | str | None
     tags: Sequence[str]
+    examples: Sequence[str]
     credentials: Mapping[str, Secret]
     hide: Sequence[str]
     hide_in_errors: Sequence[str]
@@ -74,6 +75,8 @@ class Settings:
     substitute: str | None = None
     """A cheaper tool of the same agent, which takes its place in a plan that is over budget."""
     tags: Sequence[str] = ()
+    examples: Sequence[str] = ()
+    """Requests that it serves, by which it is chosen from many tools."""
     credentials: Mapping[str, Secret] = field(default_factory=dict)
     hide: Sequence[str] = ()
     """Secrets that it holds in some other way, such as in its URL."""
@@ -93,6 +96,9 @@ class Settings:
             if not (isinstance(value, kind) or (value is None and name not in ("retry", "tags"))):
                 shown = type(value).__name__ if name == "credentials" else repr(value)
                 raise ConfigError(f"{name} is {shown}.", hint=f"Give one such as {example}.")
+        if not (isinstance(self.examples, list | tuple) and all(isinstance(e, str) for e in self.examples)):
+            hint = 'Give a list of requests, such as ["Where is my parcel?"].'
+            raise ConfigError(f"examples is {self.examples!r}.", hint=hint)
         if self.key is not None and self.effect == "read":
             raise ConfigError("A read has a key.", hint="A key keeps a write from repeating: take it out.")
         if self.compensation and self.effect == "read":

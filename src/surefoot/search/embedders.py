@@ -1,0 +1,116 @@
+"""Which embedder is in use, and going on without it when it fails."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol
+
+from surefoot.core.errors import ConfigError
+from surefoot.search.local import LocalEmbedder, is_installed
+from surefoot.search.text import clipped
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    Floats = np.ndarray[Any, np.dtype[Any]]
+
+log = logging.getLogger("surefoot")
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_PAUSE_SECONDS = 30
+
+
+class Embedder(Protocol):
+    @property
+    def name(self) -> str:
+        """It changes whenever the vectors would."""
+
+    async def embed(self, texts: Sequence[str], *, query: bool = False) -> Floats:
+        """One float32 row of length 1 for each text."""
+
+
+def default_embedder() -> Embedder | None:
+    return _named(os.environ.get("SUREFOOT_EMBEDDER", "").strip())
+
+
+@cache
+def _named(name: str) -> Embedder | None:
+    if name.lower() == "none":
+        return None
+    if name.startswith("openai:"):
+        from surefoot.search.remote import RemoteEmbedder
+
+        return RemoteEmbedder(name.removeprefix("openai:"))
+    if name:
+        return LocalEmbedder(name)
+    return LocalEmbedder(DEFAULT_MODEL, chosen=False) if is_installed() else None
+
+
+class Outages:
+    """A model that fails is left alone for a while, and the log hears of it once."""
+
+    def __init__(self) -> None:
+        self._until: dict[str, float] = {}
+
+    def is_down(self, name: str) -> bool:
+        return time.monotonic() < self._until.get(name, 0)
+
+    def failed(self, name: str, error: Exception) -> None:
+        if isinstance(error, ConfigError):
+            raise error
+        if name not in self._until:
+            log.warning("Search goes on without %s until it works again. %s", name, error)
+        self._until[name] = time.monotonic() + _PAUSE_SECONDS
+
+    def worked(self, name: str) -> None:
+        self._until.pop(name, None)
+
+
+outages = Outages()
+
+
+class VectorCache:
+    """The vectors that were used last, by embedder and text."""
+
+    def __init__(self, size: int, *, query: bool) -> None:
+        self._size, self._query = size, query
+        self._held: OrderedDict[tuple[str, str], Floats] = OrderedDict()
+        self._lock = threading.Lock()
+
+    async def embed(self, embedder: Embedder, texts: Sequence[str]) -> list[Floats] | None:
+        """None while the embedder fails."""
+        name = embedder.name
+        with self._lock:
+            found = {text: self._held[name, text] for text in texts if (name, text) in self._held}
+        if missing := [text for text in dict.fromkeys(texts) if text not in found]:
+            if outages.is_down(name):
+                return None
+            try:
+                found.update(zip(missing, await embedder.embed(missing, query=self._query), strict=True))
+            except Exception as error:
+                outages.failed(name, error)
+                return None
+            outages.worked(name)
+        with self._lock:
+            for text, vector in found.items():
+                self._held[name, text] = vector
+                self._held.move_to_end((name, text))
+            while len(self._held) > self._size:
+                self._held.popitem(last=False)
+        return [found[text] for text in texts]
+
+
+queries = VectorCache(512, query=True)
+
+
+async def embed_query(embedder: Embedder | None, text: str) -> Floats | None:
+    """None means that the search has to do with text alone."""
+    text = clipped(text).strip()
+    vectors = await queries.embed(embedder, [text]) if embedder is not None and text else None
+    return vectors[0] if vectors else None
