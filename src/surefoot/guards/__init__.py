@@ -1,0 +1,1 @@
+"""Guards over text, such as masking personal data before it is remembered."""
