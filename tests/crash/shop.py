@@ -7,7 +7,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from surefoot import Agent, Runtime, ToolContext, tool
+from surefoot import Agent, Rejected, Runtime, ToolContext, tool
 from surefoot.testing import ScriptedModel, call, kill_at
 
 STEPS = [
@@ -31,6 +31,21 @@ class Log:
 
     def read(self):
         return [line.split() for line in self.path.read_text().splitlines()] if self.path.exists() else []
+
+
+def writing(ledger, name, **options):
+    """A write that can be reconciled, and that refuses the moon."""
+
+    async def write(what: str, ctx: ToolContext) -> str:
+        if what == "moon":
+            raise Rejected("sold out")
+        ledger.add(name, what, ctx.idempotency_key)
+        return "ok"
+
+    async def find(what: str, ctx: ToolContext):
+        return "ok" if [name, what, ctx.idempotency_key] in ledger.read() else None
+
+    return tool(write, name=name, timeout=0.4, settle=0.02, reconcile=find, **options)
 
 
 def shop(folder, rt, hook):

@@ -7,9 +7,9 @@ import pytest
 
 from surefoot import Runtime
 from surefoot.testing import FAULT_POINTS
-from tests.crash import trip
+from tests.crash import claim, trip
 from tests.crash.shop import Log, shop
-from tests.support.processes import python
+from tests.support.forks import exit_status
 
 SURELY_IN_FLIGHT = {"call.intent_committed"}
 NEVER_IN_FLIGHT = {
@@ -21,6 +21,7 @@ NEVER_IN_FLIGHT = {
     "run.released",
 }
 ONLY_IN_THE_TRIP = {"wait.ended", "undo.planned", "child.started"}
+NOT_IN_THE_CLAIM = {"doubt.reconciled", "wait.ended", "undo.planned", "signal.stored"}
 CASES = [
     (point, hook)
     for point in FAULT_POINTS
@@ -34,8 +35,7 @@ async def kills(tmp_path, app, *arguments):
     for occurrence in itertools.count(1):
         folder = tmp_path / str(occurrence)
         folder.mkdir()
-        async with python("-m", f"tests.crash.{app}", folder, *arguments, occurrence) as process:
-            status = await process.wait()
+        status = await exit_status(f"tests.crash.{app}", folder, *arguments, occurrence)
         if status == 0:
             assert occurrence > 1, "the point was never reached"
             return
@@ -62,6 +62,26 @@ async def test_so_it_is_with_workflows_children_timers_and_compensations(tmp_pat
         things = ["flight", "hotel", "car"]
         expected = [["book", thing] for thing in things] + [["cancel", thing] for thing in reversed(things)]
         assert [line[:2] for line in Log(folder / "ledger").read()] == expected
+
+
+@pytest.mark.parametrize("point", [point for point in FAULT_POINTS if point not in NOT_IN_THE_CLAIM])
+async def test_so_it_is_with_new_plans_rules_and_a_skill_that_pauses(tmp_path, point):
+    async for folder in kills(tmp_path, "claim", point):
+        result, runs, journal = await claim.main(folder)
+        assert (result.status, result.output, result.items) == ("completed", "settled", ())
+        assert [line[:2] for line in Log(folder / "ledger").read()] == [
+            ["open_case", "case"],
+            ["verify", "ann"],
+            ["pay", "card-ok"],
+            ["reserve", "lamp"],
+            ["ship", "lamp@3"],
+            ["close_case", "shipped-ok"],
+        ]
+        agents = ["claims", "clerk", "deliver", "deliver"]  # the skill goes on in a second run
+        assert sorted(runs) == [(agent, "completed", None) for agent in agents]
+        errors = [event.data.error for event in journal if event.kind == "call_ended" and event.data.error]
+        assert [error.code for error in errors] == ["invalid_plan", "rejected"]
+        assert [event.kind for event in journal].count("plan_adopted") == 2
 
 
 async def finish(folder, hook):

@@ -7,27 +7,15 @@ import asyncio
 import sys
 from pathlib import Path
 
-from surefoot import Agent, Budget, Rejected, Runtime, ToolContext, tool, workflow
+from surefoot import Agent, Budget, Runtime, workflow
 from surefoot.testing import ScriptedModel, call, kill_at
-from tests.crash.shop import Log
+from tests.crash.shop import Log, writing
 
 
 def trip(folder):
     ledger = Log(folder / "ledger")
 
-    def writing(name, **options):
-        async def write(what: str, ctx: ToolContext) -> str:
-            if what == "moon":
-                raise Rejected("sold out")
-            ledger.add(name, what, ctx.idempotency_key)
-            return "ok"
-
-        async def find(what: str, ctx: ToolContext):
-            return "ok" if [name, what, ctx.idempotency_key] in ledger.read() else None
-
-        return tool(write, name=name, timeout=0.4, settle=0.02, reconcile=find, **options)
-
-    book = writing("book", key="what", compensation=writing("cancel"))
+    book = writing(ledger, "book", key="what", compensation=writing(ledger, "cancel"))
     clerk = Agent("clerk", model=ScriptedModel([call("book", what="hotel"), "ok"]), tools=[book])
 
     @workflow(tools=[book, clerk], budget=Budget(turns=5))
