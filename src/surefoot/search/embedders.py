@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from surefoot.core.errors import ConfigError
 from surefoot.search.local import LocalEmbedder, is_installed
-from surefoot.search.text import clipped
+from surefoot.search.text import clipped, is_latin
 
 if TYPE_CHECKING:
     import numpy as np
@@ -50,6 +50,11 @@ def _named(name: str) -> Embedder | None:
     if name:
         return LocalEmbedder(name)
     return LocalEmbedder(DEFAULT_MODEL, chosen=False) if is_installed() else None
+
+
+def can_read(model: object, query: str) -> bool:
+    """Whether a model can read a query. To an English one, other scripts are noise."""
+    return not getattr(model, "english_only", False) or is_latin(query)
 
 
 class Outages:
@@ -106,7 +111,7 @@ class VectorCache:
         return [found[text] for text in texts]
 
 
-queries = VectorCache(512, query=True)
+queries = VectorCache(1024, query=True)
 
 
 async def embed_query(embedder: Embedder | None, text: str) -> Floats | None:

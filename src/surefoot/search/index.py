@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from surefoot.search.embedders import can_read
 from surefoot.search.entry import Entry
-from surefoot.search.text import clipped, terms
+from surefoot.search.text import terms
 from surefoot.search.vectors import Vectors
 from surefoot.search.words import Words
 
@@ -18,15 +18,6 @@ if TYPE_CHECKING:
 
 _STEP = 2048
 """Entries that are added at once. A thread that adds more lets others run in between."""
-
-
-def trust(embedder: Embedder | None, query: str) -> float:
-    """How far a query's vector can be relied on: to an English model, other scripts are noise."""
-    if not getattr(embedder, "english_only", False) or query.isascii():
-        return 1.0
-    words = re.findall(r"([A-Za-zÀ-ɏḀ-ỿ]+)|[^\W\d_]{1,2}", clipped(query))
-    share = sum(map(bool, words)) / max(len(words), 1)
-    return share if share >= 0.5 else 0.0
 
 
 class Index:
@@ -87,6 +78,6 @@ class Index:
         return terms(entry.text)
 
     def _usable(self, query: str, vector: Floats | None) -> Floats | None:
-        if vector is None or len(vector) != self._vectors.width or not trust(self.embedder, query):
+        if vector is None or len(vector) != self._vectors.width or not can_read(self.embedder, query):
             return None
         return np.asarray(vector, np.float32)

@@ -37,6 +37,9 @@ def is_installed() -> bool:
 class Model:
     """It is loaded by the first call. Only a model that the user chose can be misconfigured."""
 
+    english_only = False
+    """Known once it is loaded."""
+
     def __init__(self, source: str, variable: str, chosen: bool = True) -> None:
         self._source, self._chosen = source, chosen
         self._hint = (
@@ -88,6 +91,8 @@ class Model:
         tokenizer.truncation = Truncation(_MOST_TOKENS)
         tokenizer.padding = Padding(pad_id=tokenizer.padding.pad_id if tokenizer.padding else 0)
         self._tokenizer = tokenizer.compile()
+        # To a vocabulary without these everyday characters, both words are the same unknown tokens.
+        self.english_only = self._tokenizer.encode("喜欢").ids == self._tokenizer.encode("退款").ids
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # calls run side by side, and idle ONNX threads spin
@@ -124,7 +129,7 @@ class Model:
 
 
 class LocalEmbedder(Model):
-    english_only = False
+    is_local = True
 
     def __init__(self, source: str, chosen: bool = True) -> None:
         super().__init__(source, "SUREFOOT_EMBEDDER", chosen)
@@ -140,9 +145,6 @@ class LocalEmbedder(Model):
         is_e5 = re.search(r"\be5\b", Path(self._source).name)  # they need prompts, and do not declare them
         self._prompts = {"query": "query: ", "document": "passage: "} if is_e5 else config.get("prompts", {})
         super()._load(folder)
-        # To a vocabulary without these everyday characters, both words are the same unknown tokens.
-        one, other = self._tokenizer.encode_batch(["喜欢", "退款"])
-        self.english_only = one.ids == other.ids
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Floats:
         # Texts of like length need little padding, and a cancel takes effect between batches.

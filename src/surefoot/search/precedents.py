@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,19 +14,28 @@ from surefoot.search.vectors import best
 if TYPE_CHECKING:
     from surefoot.search.embedders import Floats
 
-_CANDIDATES = 30
-_SIMILAR = 0.4
+_CANDIDATES, _VOTERS = 20, 20
+_SIMILAR, _RELATED = 0.4, 0.15
 
 
 class Precedents(Index):
-    def tools_of(self, key: int) -> tuple[str, ...]:
-        return self._entries[self._rows[key]].entities
-
     def nearest(self, query: str, vector: Floats | None, limit: int) -> list[tuple[int, float]]:
         """Keys and similarities from 0 to 1, best first, of the requests that are really similar."""
-        return self.similar(query, vector, limit, _SIMILAR)
+        return self._similar(query, vector, limit, _SIMILAR)
 
-    def similar(self, query: str, vector: Floats | None, limit: int, least: float) -> list[tuple[int, float]]:
+    def votes(self, query: str, vector: Floats | None) -> dict[str, float]:
+        """For each tool that served like requests: 1 for the same request, and less for each further one."""
+        votes: dict[str, float] = {}
+        seen: Counter[str] = Counter()
+        for key, similarity in self._similar(query, vector, _VOTERS, _RELATED):
+            for name in set(self._entries[self._rows[key]].entities):
+                seen[name] += 1
+                votes[name] = votes.get(name, 0) + (similarity - _RELATED) / (1 - _RELATED) / seen[name]
+        return votes
+
+    def _similar(
+        self, query: str, vector: Floats | None, limit: int, least: float
+    ) -> list[tuple[int, float]]:
         if not self._rows or limit <= 0:
             return []
         asked = set(telling(query))

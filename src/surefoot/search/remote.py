@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from surefoot.search.embedders import Floats
 
 _OPENAI = "https://api.openai.com/v1"
-_BATCH = 32
+_BATCH, _OTHERS_BATCH = 128, 10  # some services refuse more than ten
 _QUERY_SECONDS, _BATCH_SECONDS = 10, 60
 _HINT = "Check OPENAI_BASE_URL (with /v1), OPENAI_API_KEY and the model in SUREFOOT_EMBEDDER."
 
@@ -48,8 +48,9 @@ class RemoteEmbedder:
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Floats:
         server = _Server()
         rows: list[Floats] = []
-        for start in range(0, len(texts), _BATCH):
-            batch = [clipped(text).strip() or "." for text in texts[start : start + _BATCH]]  # "" is refused
+        size = _BATCH if server.is_official else _OTHERS_BATCH
+        for start in range(0, len(texts), size):
+            batch = [clipped(text).strip() or "." for text in texts[start : start + size]]  # "" is refused
             body = await server.post(
                 {"model": self._model, "input": batch}, _QUERY_SECONDS if query else _BATCH_SECONDS
             )
@@ -77,7 +78,8 @@ class _Server:
         if not valid:
             raise ConfigError("OPENAI_BASE_URL is not an http:// or https:// address.", hint=_HINT)
         self.host = self._base.netloc.rpartition("@")[2]
-        if not self._key and self.host == urlsplit(_OPENAI).netloc:
+        self.is_official = self.host == urlsplit(_OPENAI).netloc
+        if self.is_official and not self._key:
             raise ConfigError("There is no API key for embeddings: OPENAI_API_KEY is not set.", hint=_HINT)
         self._proxy = proxy_for(self._base.scheme, self.host)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from surefoot import threads
-from surefoot.search.embedders import outages
+from surefoot.search.embedders import can_read, outages
 from surefoot.search.local import Model
 from surefoot.search.text import clipped
 
@@ -20,17 +20,16 @@ def _named(name: str) -> Model | None:
     return None if name.lower() in ("", "none") else Model(name, "SUREFOOT_RERANKER")
 
 
-def reranker() -> Model | None:
-    return _named(os.environ.get("SUREFOOT_RERANKER", "").strip())
-
-
 async def reranked(query: str, texts: Sequence[str]) -> list[int] | None:
     """A better order for texts that come best first. None without a working reranker."""
-    model = reranker()
+    model = _named(os.environ.get("SUREFOOT_RERANKER", "").strip())
     if model is None or outages.is_down(model.name):
         return None
 
     def judge() -> list[float]:
+        model.ready()
+        if not can_read(model, query):
+            return [0] * len(texts)
         return [float(model.run([(clipped(query), clipped(text))])[0].flat[-1]) for text in texts]
 
     try:
@@ -39,4 +38,6 @@ async def reranked(query: str, texts: Sequence[str]) -> list[int] | None:
         outages.failed(model.name, error)
         return None
     outages.worked(model.name)
-    return sorted(range(len(texts)), key=lambda at: -scores[at])
+    # The order that they came in knows of dates, neighbours and precedents, so it keeps half of the say.
+    places = {at: place for place, at in enumerate(sorted(range(len(texts)), key=lambda at: -scores[at]))}
+    return sorted(range(len(texts)), key=lambda at: -1 / (5 + at) - 1 / (5 + places[at]))

@@ -15,11 +15,14 @@ _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U000323af"
 )
+_LATIN = "A-Za-zÀ-ɏḀ-ỿ"
 _RUNS = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
 _PARTS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CLITICS = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b")
+_PAIR = re.compile(f"[{_UNSPACED}]{{2}}")
 _LONGEST_WORD = 64
+_LONGEST_NAME = 8
 
 _COMMON_WORDS = """
 a about also am an and any are as at be been being both but by can could did didn do does doesn doing don for
@@ -41,6 +44,36 @@ def telling(text: str) -> list[str]:
     """The terms of a query without those that say nothing, unless it has no others."""
     found = terms(clipped(text))
     return [term for term in found if term not in _COMMON] or found
+
+
+@lru_cache(maxsize=4096)
+def name_term(name: str) -> str:
+    """One term for a whole name."""
+    return "@" + "".join(_units(name))
+
+
+def name_terms(text: str) -> set[str]:
+    """The term of each name that may stand in a text."""
+    units = _units(text)
+    starts = range(len(units))
+    spans = {"".join(units[at : at + size]) for at in starts for size in range(1, _LONGEST_NAME + 1)}
+    return {"@" + span for span in spans - _COMMON}
+
+
+def _units(text: str) -> list[str]:
+    return [term for term in terms(text) if not _PAIR.match(term)]
+
+
+def plain_words(text: str) -> list[str]:
+    """The distinct words in Latin letters that say something, unstemmed."""
+    words = re.findall(rf"\b[{_LATIN}]{{2,30}}\b", spelled_out(text).lower())
+    return [word for word in dict.fromkeys(words) if word not in _COMMON]
+
+
+def is_latin(text: str) -> bool:
+    """Whether three in four of its words are, with two letters of another script taken for a word."""
+    words = re.findall(rf"([{_LATIN}]+)|[^\W\d_]{{1,2}}", clipped(text))
+    return 4 * sum(map(bool, words)) >= 3 * len(words)
 
 
 def clipped(text: str) -> str:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 SCANNED = 2000
 """So many vectors are compared in full."""
+_SAMPLE, _FEW = 512, 10
 
 
 def grown(values: Floats, size: int) -> Floats:
@@ -86,6 +87,15 @@ class Vectors:
         found: Floats = (
             np.einsum("ij,j->i", self._codes[rows].astype(np.float32), vector) * self._scales[rows]
         )
+        return found
+
+    def standings(self, vector: Floats, rows: Floats) -> Floats:
+        """By how many standard deviations each cosine is above the usual one, or 0."""
+        held = np.flatnonzero(self._scales > 0)
+        usual = self.cosines(vector, held[:: len(held) // _SAMPLE + 1])
+        mean = usual.sum() / (len(usual) + 1)
+        spread = min(float(usual.std()), 0.1) if len(usual) > _FEW else 0.1
+        found: Floats = np.maximum(self.cosines(vector, rows) - mean, 0) / max(spread, 0.01) * self.has(rows)
         return found
 
     def near(self, vector: Floats, among: Floats) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 if TYPE_CHECKING:
     from surefoot.search.embedders import Floats
 
-_K1, _B = 1.2, 0.5
+_K1, _B = 0.9, 0.4
 _COUNT_BITS = 4
 _MOST = (1 << _COUNT_BITS) - 1
 
@@ -30,6 +30,9 @@ class Words:
     @property
     def nbytes(self) -> int:
         return 4 * self._total + 200 * len(self._postings)
+
+    def __contains__(self, term: str) -> bool:
+        return term in self._postings
 
     def add(self, row: int, terms: list[str]) -> None:
         """`row` is the next one, or one that was removed."""
@@ -51,7 +54,9 @@ class Words:
         self._total -= sum(self._lengths[row] for row in rows)
 
     def rarity(self, term: str) -> float:
-        held = len(self._postings.get(term, ()))
+        return self.rarity_of(len(self._postings.get(term, ())))
+
+    def rarity_of(self, held: int) -> float:
         return math.log(1 + (self._rows - held + 0.5) / (held + 0.5))
 
     def matches(self, term: str) -> tuple[Floats, Floats]:
@@ -61,6 +66,17 @@ class Words:
         lengths = np.frombuffer(self._lengths, np.uint32)[rows].astype(np.float32)
         usual = self._total / self._rows if self._total else 1
         return rows, counts * (_K1 + 1) / (counts + _K1 * (1 - _B) + lengths * (_K1 * _B / usual))
+
+    def matched(self, terms: Iterable[str], most: int) -> list[Floats]:
+        """For each of the rarest terms, its part of every row's score. A full match adds up to about 1."""
+        rarities = {term: self.rarity(term) for term in terms}
+        known = sorted(filter(self.__contains__, rarities), key=rarities.__getitem__, reverse=True)[:most]
+        parts = [self.scores({term: 1}) for term in known]
+        if not parts:
+            return []
+        # Measured against the best row alone, a chance match of one word in ten would seem perfect.
+        scale = math.sqrt(float(np.sum(parts, axis=0).max()) * sum(sorted(rarities.values())[-most:]))
+        return [part / scale for part in parts]
 
     def scores(self, weights: Mapping[str, float]) -> Floats:
         scores = np.zeros(len(self._lengths), np.float32)
