@@ -8,6 +8,15 @@ from surefoot.tools import Tool, ToolSelector
 from tests.support.shared import shared_path
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+ODD_QUERIES = {
+    "empty": "",
+    "operators": '"a" OR (b* NEAR -c) \\ \' %s {0} [',
+    "nul": "a\0b",
+    "surrogate": "x\ud800y",
+    "words": "lorem ipsum 9 " * 80_000,
+    "one word": "aB" * 500_000,
+    "unspaced": "长文本" * 120_000,
+}
 _TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 _DOMAINS = {
     "restaurant": "按菜品、人均消费或评分查找餐馆",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
 
-from surefoot.search.embedders import VectorCache, can_read, queries
+from surefoot.search.dates import periods
+from surefoot.search.embedders import VectorCache, can_read, outages, queries
 from surefoot.search.local import unit_rows
 from surefoot.search.text import clipped, plain_words, spelled_out, telling, terms
 from surefoot.search.words import Words
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from surefoot.search.embedders import Embedder, Floats
 
 # The weights are in standard deviations of the cosine.
-_TERMS, _SYNONYMS, _TOPIC = 0.35, 0.4, 0.25
+_TERMS, _KIND, _SYNONYMS, _TOPIC, _GIST = 0.5, 1.5, 0.35, 0.25, 0.15
 _MOST_WORDS = 40
 _KEPT_WORDS = 2048
 
@@ -26,6 +28,12 @@ _KEPT_WORDS = 2048
 _VALUES = re.compile(
     r"""(?<!\S)[!-~]*[\d/_@][!-~]*|(?<=[a-z,] )(?:[A-Z][a-z]+\b,? ?)+|(?<!\w)['"][^'"]*['"]"""
 )
+_KINDS = {
+    "url": re.compile(r"https?://|\bwww\."),
+    "email": re.compile(r"\w@\w"),
+    "time": re.compile(r"\d:\d\d|\d ?[ap]m\b"),
+    "date": re.compile(r"(?i)\btomorrow\b|\bnext (?:week|month|\w+day)\b|[明后]天|下周"),
+}
 
 _texts = VectorCache(30_000, query=False)
 
@@ -53,8 +61,8 @@ class Catalog:
         self._meanings: _Meanings | None = None
 
     @property
-    def lacks_vectors(self) -> bool:
-        return self._embedder is not None and self._meanings is None
+    def awaits_vectors(self) -> bool:
+        return not (self._embedder is None or self._meanings or outages.is_down(self._embedder.name))
 
     async def embed(self) -> None:
         """While the embedder fails, this does nothing."""
@@ -71,17 +79,26 @@ class Catalog:
     async def scores(self, query: str) -> Floats:
         """One for each item."""
         query = clipped(query).strip()
-        scores = self._words.scores(dict.fromkeys(telling(query), _TERMS / self._words.rarity_of(1)))
+        scores = self._words.scores(_weighted(query)) / self._words.rarity_of(1)
         meanings, embedder = self._meanings, self._embedder
-        if meanings is None or embedder is None or not query or not can_read(embedder, query):
+        if meanings is None or embedder is None or not query:
             return scores
         words = plain_words(query)[:_MOST_WORDS] if meanings.has_words else []
         bare = " ".join(_VALUES.sub(" ", query).split()) or query
         asked = await queries.embed(embedder, [query, bare])
         each = await _texts.embed(embedder, words)
         if asked and each is not None:
-            scores += meanings.scores(2 * asked[0] + asked[1], dict(zip(words, each, strict=True)))
+            # What the embedder cannot read, it may still order better than chance where no word matched.
+            weight = 1 if can_read(embedder, query) else 1e-5 * (scores == 0)
+            scores += weight * meanings.scores(2 * asked[0] + asked[1], dict(zip(words, each, strict=True)))
         return scores
+
+
+def _weighted(query: str) -> dict[str, float]:
+    """A value counts for little, and its kind for more: a date calls for a tool that takes one."""
+    weights = {term: _TERMS / 4 if term.isdigit() else _TERMS for term in telling(query)}
+    kinds = [kind for kind, pattern in _KINDS.items() if pattern.search(query)]
+    return weights | dict.fromkeys(kinds + ["date"] * bool(periods(query, time.time())), _KIND)
 
 
 class _Meanings:
@@ -115,7 +132,13 @@ class _Meanings:
         if words:
             synonyms, topics = self._matched(words).swapaxes(0, 1)
             scores += _SYNONYMS * _standard(synonyms.sum(axis=0)) + _TOPIC * _standard(topics.max(axis=0))
+            scores += _GIST * _standard(self._nearest_word(vector[:, None])[0])
         return scores
+
+    def _nearest_word(self, vectors: Floats) -> Floats:
+        pairs = (self._vocabulary @ vectors).T.take(self._columns, axis=1)
+        found: Floats = np.maximum.reduceat(pairs, self._starts, axis=1)
+        return found
 
     def _matched(self, words: dict[str, Floats]) -> Floats:
         """For each word and item: how near the item's nearest word is, and how near the item as a whole."""
@@ -124,8 +147,7 @@ class _Meanings:
         known = self._matches
         if new := [word for word in words if word not in known]:
             vectors = unit_rows([words[word] - self._word_centre for word in new]).T
-            pairs = (self._vocabulary @ vectors).T.take(self._columns, axis=1)
-            synonyms = np.maximum(_standard(np.maximum.reduceat(pairs, self._starts, axis=1)), 0)
+            synonyms = np.maximum(_standard(self._nearest_word(vectors)), 0)
             known.update(zip(new, np.stack([synonyms, (self._whole @ vectors).T], axis=1), strict=True))
         return np.array([known[word] for word in words])
 

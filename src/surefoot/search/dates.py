@@ -44,6 +44,17 @@ _HAN = r"[\d〇零一二两三四五六七八九十]"
 _HAN_UNIT = r"个?(?P<unit>天|周|星期|礼拜|月|年)"
 _HAN_YEAR = rf"(?:(?P<year>{_HAN}{{4}}) ?|(?P<back>[今去前]))年"
 
+ASKS_WHEN = re.compile(
+    r"^\W*when\b|\bhow long\b|\bwh(?:at|ich) (?:day|date|month|year)\b|什么时候|何时|哪一?[天年]|多久", re.I
+)
+TIME_WORDS = " ".join(
+    [
+        "yesterday today tonight tomorrow ago last recently week weekend month year",
+        *_WEEKDAYS,
+        "昨 天 周 月 年 期",
+    ]
+)
+
 
 def _number(text: str) -> int:
     if text in _COUNTS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import threading
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 log = logging.getLogger("surefoot")
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_PAUSE_SECONDS = 30
+_FIRST_PAUSE, _LONGEST_PAUSE = 15, 900
+_QUERY_SECONDS = 30
+"""A download that takes longer goes on behind the search."""
 
 
 class Embedder(Protocol):
@@ -61,20 +64,23 @@ class Outages:
     """A model that fails is left alone for a while, and the log hears of it once."""
 
     def __init__(self) -> None:
-        self._until: dict[str, float] = {}
+        self._pauses: dict[str, tuple[float, float]] = {}
 
     def is_down(self, name: str) -> bool:
-        return time.monotonic() < self._until.get(name, 0)
+        since, seconds = self._pauses.get(name, (0, 0))
+        return time.monotonic() < since + seconds
 
     def failed(self, name: str, error: Exception) -> None:
         if isinstance(error, ConfigError):
             raise error
-        if name not in self._until:
-            log.warning("Search goes on without %s until it works again. %s", name, error)
-        self._until[name] = time.monotonic() + _PAUSE_SECONDS
+        if name not in self._pauses:
+            log.warning("Search goes on without %s until it works again. %s", name, str(error) or repr(error))
+        if not self.is_down(name):
+            _, seconds = self._pauses.get(name, (0, 0))
+            self._pauses[name] = time.monotonic(), min(max(2 * seconds, _FIRST_PAUSE), _LONGEST_PAUSE)
 
     def worked(self, name: str) -> None:
-        self._until.pop(name, None)
+        self._pauses.pop(name, None)
 
 
 outages = Outages()
@@ -97,7 +103,8 @@ class VectorCache:
             if outages.is_down(name):
                 return None
             try:
-                found.update(zip(missing, await embedder.embed(missing, query=self._query), strict=True))
+                async with asyncio.timeout(_QUERY_SECONDS if self._query else None):
+                    found.update(zip(missing, await embedder.embed(missing, query=self._query), strict=True))
             except Exception as error:
                 outages.failed(name, error)
                 return None

@@ -7,6 +7,7 @@ import json
 import re
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
@@ -56,8 +57,8 @@ class Model:
             self.name = f"{self._folder}@{weights.st_size}-{int(weights.st_mtime)}"
         elif not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source, re.ASCII):
             raise ConfigError(f"There is no folder {source!r}.", hint=self._hint)
-        self._session: Any = None
-        self._loading = threading.Lock()
+        self._loading: Future[None] | None = None
+        self._lock = threading.Lock()
 
     def _weights(self, folder: Path) -> Path:
         for name in _WEIGHTS:
@@ -98,21 +99,26 @@ class Model:
         options.intra_op_num_threads = 1  # calls run side by side, and idle ONNX threads spin
         self._session = onnxruntime.InferenceSession(self._weights(folder), options, ["CPUExecutionProvider"])
 
-    def ready(self) -> None:
-        with self._loading:
-            if self._session is None:
-                folder = self._folder or self._download()
-                try:
-                    self._load(folder)
-                except Exception as error:
-                    kind = ConfigError if self._chosen else SurefootError
-                    raise kind(f"The model in {folder} cannot be loaded: {error}", hint=self._hint) from None
+    async def ready(self) -> None:
+        """Callers share one attempt, and after a failure the next caller makes another."""
+        with self._lock:
+            if self._loading is None or (self._loading.done() and self._loading.exception()):
+                self._loading = threads.start(self._open)
+            loading = self._loading
+        await asyncio.wrap_future(loading)
+
+    def _open(self) -> None:
+        folder = self._folder or self._download()
+        try:
+            self._load(folder)
+        except Exception as error:
+            kind = ConfigError if self._chosen else SurefootError
+            raise kind(f"The model in {folder} cannot be loaded: {error}", hint=self._hint) from None
 
     def run(self, inputs: Sequence[str | tuple[str, str]]) -> tuple[Floats, Floats]:
         """The model's first output, and which tokens are not padding."""
         import numpy as np
 
-        self.ready()
         encoded = self._tokenizer.encode_batch(inputs)
         given = {
             "input_ids": np.array([each.ids for each in encoded], np.int64),
@@ -135,18 +141,14 @@ class LocalEmbedder(Model):
         super().__init__(source, "SUREFOOT_EMBEDDER", chosen)
 
     def _load(self, folder: Path) -> None:
-        pooling: dict[str, Any]
-        config: dict[str, Any]
-        pooling, config = (
-            json.loads(path.read_bytes()) if path.is_file() else {}
-            for path in (folder / _POOLING, folder / _PROMPTS)
-        )
+        pooling, config = _settings(folder / _POOLING), _settings(folder / _PROMPTS)
         self._first_token = pooling.get("pooling_mode_cls_token", False)
         is_e5 = re.search(r"\be5\b", Path(self._source).name)  # they need prompts, and do not declare them
         self._prompts = {"query": "query: ", "document": "passage: "} if is_e5 else config.get("prompts", {})
         super()._load(folder)
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Floats:
+        await self.ready()
         # Texts of like length need little padding, and a cancel takes effect between batches.
         order = sorted(range(len(texts)), key=lambda at: len(texts[at]))
         rows: dict[int, Floats] = {}
@@ -157,13 +159,16 @@ class LocalEmbedder(Model):
         return unit_rows([rows[at] for at in range(len(texts))])
 
     def _embed(self, texts: list[str], query: bool) -> Floats:
-        self.ready()
         prompt = self._prompts.get("query" if query else "document", "")
         states, mask = self.run([prompt + clipped(text) for text in texts])
         if states.ndim == 2:
             return states
         pooled: Floats = states[:, 0] if self._first_token else (states * mask[:, :, None]).sum(axis=1)
         return pooled
+
+
+def _settings(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
 def unit_rows(rows: Sequence[Any]) -> Floats:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surefoot.search.embedders import Floats
 
 _CANDIDATES, _VOTERS = 20, 20
-_SIMILAR, _RELATED = 0.4, 0.15
+_SIMILAR, _RELATED = 0.4, 0.05
 
 
 class Precedents(Index):

@@ -6,14 +6,13 @@ since a remark seldom repeats what it is about: "Sweden" answers the question be
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from surefoot.search.dates import periods
+from surefoot.search.dates import ASKS_WHEN, TIME_WORDS, periods
 from surefoot.search.entry import Entry
 from surefoot.search.index import Index
 from surefoot.search.text import clipped, name_term, name_terms, telling, terms
@@ -24,20 +23,25 @@ if TYPE_CHECKING:
 
 _SEEDS = 100
 _MOST_TERMS = 32
+_MANY = 30
 _RELATED = 0.2
 """A lower cosine is no match."""
 _SITTING, _DAY = 3600, 86400
 
 # The weights are in standard deviations of the cosine.
-_WORDS, _NAMED, _DATED, _LENGTH = 7.0, 3.0, 3.5, 0.8
-_OWN, _ANSWER, _AROUND = 0.6, 0.3, 0.3
+_WORDS, _NAMED, _DATED = 8.0, 3.0, 3.5
+_OWN, _ANSWER, _AROUND = 0.4, 0.4, 0.5
+_LENGTH, _TIMED, _NOTE_TIE = 0.15, 0.2, 0.7
 _OFFSETS = np.arange(-5, 6)
 _HERE = 5
-_REACH = np.array([0.15, 0.2, 0.3, 0.55, 0.7, 1, 0.55, 0.4, 0.3, 0.2, 0.15], np.float32)
+_REACH = np.array([0.15, 0.2, 0.25, 0.55, 0.75, 1, 0.6, 0.45, 0.25, 0.2, 0.15], np.float32)
 """How much a word counts for an entry, by where it stands."""
 
 _SPEAKER = re.compile(r"\s*([^\W\d][\w.' -]{0,30})(?::\s|：|:(?=[^\x00-\x7f]))")
-_FACTS = np.dtype([("key", "i8"), ("at", "f8"), ("size", "f4"), ("chained", "?"), ("asks", "?")], align=True)
+_FACTS = np.dtype(
+    [("key", "i8"), ("at", "f8"), ("weight", "f4"), ("tie", "f4"), ("chained", "?"), ("asks", "?")],
+    align=True,
+)
 
 
 class RecallIndex(Index):
@@ -54,9 +58,7 @@ class RecallIndex(Index):
     def _put(self, rows: list[int], entries: list[Entry]) -> None:
         super()._put(rows, entries)
         self._facts = grown(self._facts, len(self._entries))
-        self._facts[rows] = [
-            (e.key, e.at, _size(e), e.chained, "?" in e.text or "？" in e.text) for e in entries
-        ]
+        self._facts[rows] = list(map(_facts, entries))
         self._chain = None
 
     def search(
@@ -71,9 +73,11 @@ class RecallIndex(Index):
         """Keys and scores, best first. What matches in no way is left out."""
         if not self._rows or limit <= 0:
             return []
+        query = clipped(query)
         vector = self._usable(query, vector)
         words = self._words.matched(telling(query), _MOST_TERMS)
-        prior = self._prior(clipped(query), now)
+        named = self._having(name_terms(query))
+        prior = _NAMED * named + _DATED * self._dated(query, now)
         alone = prior + _WORDS * sum(words)
         usable = np.ones(len(self._entries), bool)
         usable[self._free] = False
@@ -90,8 +94,8 @@ class RecallIndex(Index):
         reach = ties * _REACH
         scores = prior[rows] + _WORDS * sum((word[around] * reach).max(axis=1) for word in words)
         if vector is not None and len(rows):
-            scores += self._meaning(vector, around, ties)
-        scores *= np.exp(_LENGTH / 8 * self._facts["size"][rows]) * usable[rows]
+            scores += self._meaning(self._beyond(vector, named), around, ties)
+        scores *= self._promise(query, rows) * usable[rows]
         keys = self._facts["key"][rows]
         return [
             (int(keys[at]), float(scores[at]))
@@ -99,18 +103,36 @@ class RecallIndex(Index):
             if scores[at] > 0
         ]
 
-    def _prior(self, query: str, now: float) -> Floats:
-        """What each entry gains by whom it is about and when it was made."""
-        prior = np.zeros(len(self._entries), np.float32)
-        for term in name_terms(query):
-            if term in self._words:
-                prior[self._words.matches(term)[0]] = _NAMED
-        if spans := periods(query, now):
-            at = self._facts["at"][: len(prior)].copy()
-            # Things are told some days after they happen, and the user's time zone may be another.
-            off = np.min([np.maximum((start - at) * 6, at - end) for start, end in spans], axis=0)
-            prior += _DATED * np.where(off <= 0, 1, 0.8 * np.maximum(1 - off / (7 * _DAY), 0))
-        return prior
+    def _having(self, some: Iterable[str]) -> Floats:
+        """1 for each row with any of the terms."""
+        found = np.zeros(len(self._entries), np.float32)
+        for term in filter(self._words.__contains__, some):
+            found[self._words.rows(term)] = 1
+        return found
+
+    def _dated(self, query: str, now: float) -> Floats | float:
+        if not (spans := periods(query, now)):
+            return 0
+        at = self._facts["at"][: len(self._entries)].copy()
+        # Things are told some days after they happen, and the user's time zone may be another.
+        off = np.min([np.maximum((start - at) * 6, at - end) for start, end in spans], axis=0)
+        return np.where(off <= 0, 1, 0.8 * np.maximum(1 - off / (7 * _DAY), 0)).astype(np.float32)
+
+    def _beyond(self, vector: Floats, named: Floats) -> Floats:
+        """Without the name that is counted already, and that would favour each "Thanks, Ann!"."""
+        rows = np.flatnonzero(named > 0)
+        if len(rows) < _MANY:
+            return vector
+        centre = self._vectors.at(rows[:: len(rows) // 256 + 1]).mean(axis=0)
+        found: Floats = vector - centre * (centre @ vector) / max(centre @ centre, 1e-9)
+        return found
+
+    def _promise(self, query: str, rows: Floats) -> Floats:
+        """A factor near 1 for what kind of entry each is."""
+        promise: Floats = self._facts["weight"][rows]
+        if ASKS_WHEN.search(query):
+            promise *= 1 + _TIMED * self._having(terms(TIME_WORDS))[rows]
+        return promise
 
     def _seeds(
         self, alone: Floats, prior: Floats, vector: Floats | None, usable: Floats, limit: int
@@ -145,6 +167,7 @@ class RecallIndex(Index):
         around = np.where(exists, chain.take(wanted, mode="clip"), rows[:, None])
         at = self._facts["at"][around]
         ties = np.where(np.abs(at - at[:, _HERE, None]) <= _SITTING, 1, 0.25).astype(np.float32) * exists
+        ties *= self._facts["tie"][rows, None]
         ties[:, _HERE] = 1
         return around, ties
 
@@ -158,11 +181,12 @@ class RecallIndex(Index):
         return found
 
 
-def _size(entry: Entry) -> float:
-    """In a conversation, the short remarks are mostly small talk. A short note is as good as a long one."""
+def _facts(entry: Entry) -> tuple[int, float, float, float, bool, bool]:
+    """In a conversation, short remarks are mostly small talk. Plain notes stand more on their own."""
+    size, tie = 1.0, _NOTE_TIE
     if entry.chained and _SPEAKER.match(entry.text):
-        return math.log(min(len(entry.text.encode(errors="replace")), 300) / 150)
-    return 0
+        size, tie = min(max(len(entry.text.encode(errors="replace")) / 150, 0.4), 2), 1
+    return entry.key, entry.at, size**_LENGTH, tie, entry.chained, "?" in entry.text or "？" in entry.text
 
 
 def _distinct(rows: Floats) -> Floats:

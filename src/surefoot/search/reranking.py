@@ -21,18 +21,18 @@ def _named(name: str) -> Model | None:
 
 
 async def reranked(query: str, texts: Sequence[str]) -> list[int] | None:
-    """A better order for texts that come best first. None without a working reranker."""
+    """A better order for texts that come best first. None without a reranker that works for the query."""
     model = _named(os.environ.get("SUREFOOT_RERANKER", "").strip())
     if model is None or outages.is_down(model.name):
         return None
 
     def judge() -> list[float]:
-        model.ready()
-        if not can_read(model, query):
-            return [0] * len(texts)
         return [float(model.run([(clipped(query), clipped(text))])[0].flat[-1]) for text in texts]
 
     try:
+        await model.ready()
+        if not can_read(model, query):
+            return None
         scores = await asyncio.wrap_future(threads.start(judge))
     except Exception as error:
         outages.failed(model.name, error)

@@ -59,7 +59,10 @@ class Words:
     def rarity_of(self, held: int) -> float:
         return math.log(1 + (self._rows - held + 0.5) / (held + 0.5))
 
-    def matches(self, term: str) -> tuple[Floats, Floats]:
+    def rows(self, term: str) -> Floats:
+        return np.array(self._postings.get(term, ()), np.intp) >> _COUNT_BITS
+
+    def _matches(self, term: str) -> tuple[Floats, Floats]:
         """The rows that have a term, and how strongly: about 1 for once in a text of usual length."""
         postings = np.array(self._postings.get(term, ()), np.intp)
         rows, counts = postings >> _COUNT_BITS, (postings & _MOST).astype(np.float32)
@@ -82,6 +85,6 @@ class Words:
         scores = np.zeros(len(self._lengths), np.float32)
         for term, weight in weights.items():
             if term in self._postings:
-                rows, strengths = self.matches(term)
+                rows, strengths = self._matches(term)
                 scores[rows] += weight * self.rarity(term) * strengths
         return scores

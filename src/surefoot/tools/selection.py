@@ -14,7 +14,6 @@ from msgspec import UNSET, UnsetType
 
 from surefoot import search, threads
 from surefoot.core.errors import ConfigError
-from surefoot.search.embedders import outages
 from surefoot.search.text import clipped, spelled_out
 from surefoot.tools.tool import Tool
 
@@ -102,15 +101,13 @@ class ToolSelector:
     async def _ready(self) -> Catalog:
         """One thread builds the index for all callers, whichever of them is cancelled."""
         catalog = self._catalog
-        if catalog and not (
-            catalog.lacks_vectors and self.embedder and not outages.is_down(self.embedder.name)
-        ):
+        if catalog and not catalog.awaits_vectors:
             return catalog
         with self._lock:
             if self._building is None or self._building.done():
                 self._building = threads.start(self._build)
             building = self._building
-        return await asyncio.wrap_future(building)
+        return catalog or await asyncio.wrap_future(building)  # after an outage, nobody waits for the vectors
 
     def _build(self) -> Catalog:
         from surefoot.search.catalog import Catalog, Item
