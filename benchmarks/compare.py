@@ -123,21 +123,15 @@ def recovery(rounds):
     print(f"\nFrom kill -9 to the end of the run\n  {max(seconds):.2f} s at worst; target 2")
 
 
-def features(rounds):
-    subprocess.run([sys.executable, "-m", "benchmarks.features"], check=True)
+def by_itself(module):
+    command = [sys.executable, "-m", f"benchmarks.{module}"]
+    return lambda rounds: subprocess.run(command, env=os.environ | NO_TELEMETRY, check=True)
 
 
-def bus(rounds):
-    subprocess.run([sys.executable, "-m", "benchmarks.bus"], check=True)
-
-
-def control(rounds):
-    subprocess.run([sys.executable, "-m", "benchmarks.control"], env=os.environ | NO_TELEMETRY, check=True)
-
-
-MEASURES = {
-    function.__name__: function
-    for function in (sequential, concurrent, long, cold, recovery, features, bus, control)
+MEASURES = {function.__name__: function for function in (sequential, concurrent, long, cold, recovery)}
+MEASURES |= {
+    module: by_itself(module)
+    for module in ("features", "bus", "control", "logic", "memory", "working_memory")
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 import asyncio
 import pickle
 import sqlite3
+from datetime import date
+from typing import Literal
 
 import pytest
+from pydantic import BaseModel
 
 from surefoot import Agent, Budget, Conflict, InvalidPlan, Runtime, ToolContext, tool
 from surefoot.testing import ScriptedModel
@@ -49,6 +52,7 @@ async def test_a_reference_is_a_dependency_and_its_value_stays_text(rt, log):
         (step("a", "mail", body="x", constraints={"fallback_tool": "mail"}), "cannot be its fallback"),
         (step("a", "mail", body="x", constraints={"condition": "output =="}), "is not valid"),
         (step("a", "track", number="1", constraints={"condition": "output.wieght > 1"}), "'weight'"),
+        (step("a", "mail", body="x", constraints={"max_wait_ms": 10**400}), "maximum"),
         ("a step", "expected object"),
     ],
 )
@@ -59,7 +63,19 @@ async def test_an_invalid_plan_runs_no_step(rt, log, bad, words):
     assert pickle.loads(pickle.dumps(raised.value)).problems == raised.value.problems
 
 
-@pytest.mark.parametrize("bad", [None, [], "text", {}, {"steps": [FIND] * 1001}, {"steps": [object()]}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        None,
+        [],
+        "text",
+        {},
+        plan(confidance=0),
+        plan(agent="nobody"),
+        {"steps": [FIND] * 1001},
+        {"steps": [object()]},
+    ],
+)
 async def test_what_is_no_plan_is_refused(rt, log, bad):
     with pytest.raises(InvalidPlan):
         await rt.execute(bad)
@@ -272,3 +288,37 @@ async def test_a_rewound_plan_repeats_no_write_unasked(rt, log):
     given = {"status": "lost", "weight": 1, "stops": []}
     again = await rt.rewind(result.run_id, "find", result=given)
     assert (again.items[0].arguments, log) == ({"body": "lost"}, ["track A1", "mail 已签收"])
+
+
+@pytest.mark.parametrize("body", ["${a}", "Code: ${a}"])
+async def test_a_result_that_nobody_knows_is_not_passed_on(rt, log, body):
+    result = await rt.execute(plan(step("a", "mail", body="crash"), step("b", "sms", body=body)))
+    await rt.inbox.resolve(result.items[0].id, happened=True)
+    assert ("is not known" in (await rt.wait(result.run_id)).error.message, log) == (True, ["mail crash"])
+
+
+class Line(BaseModel):
+    sku: str
+    size: Literal["S", "M"]
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"day": "tomorrow"}, "day"),
+        ({"line": {"sku": "${find.status}", "size": "XL"}}, "size"),
+        ({"line": {"sku": "${find.status}"}}, "size"),
+        ({"counts": "${find.stops}"}, "a list of number"),
+    ],
+)
+async def test_arguments_beside_a_reference_are_checked_too(rt, log, given, words):
+    def order(
+        note: str, day: date | None = None, line: Line | None = None, counts: list[int] | None = None
+    ): ...
+
+    holding(rt, order, name="shop")
+    good = {"note": "${find.status}", "day": "2027-01-02", "line": {"sku": "${find.status}", "size": "S"}}
+    with pytest.raises(InvalidPlan, match=words):
+        await rt.execute(plan(FIND, step("a", "order", **good | given)))
+    assert log == []
+    assert (await rt.execute(plan(FIND, step("a", "order", **good)))).status == "completed"

@@ -166,3 +166,20 @@ def test_mermaid_keeps_names_and_conditions_as_text():
         "s1 --> failed: failure",
         "s2 --> [*]",
     ]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "// it's\ninput.n == 5 // isn't it",
+        "[5].exists(later, later == input.n)",
+        "input.n == 5 && input.big > 1",
+    ],
+)
+async def test_odd_conditions_names_and_values_work(rt, condition):
+    agent = built(
+        {"name": "list", "condition": condition, "on_true": "later", "on_false": "fail"},
+        {"name": "later", "output": "${input.gone}", "on_failure": "ask"},
+        {"name": "ask", "question": "${input.n}", "end": True},
+    )
+    assert (await rt.run(agent, {"n": 5, "big": 10**30})).items[0].detail == "5"

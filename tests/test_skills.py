@@ -3,7 +3,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from surefoot import Agent, ConfigError, Runtime, fixed_plan, machine, tool, workflow
+from surefoot import Agent, Budget, ConfigError, Runtime, fixed_plan, machine, tool, workflow
 from surefoot.testing import ScriptedModel, call
 from surefoot.tools import undo
 from tests.support.agents import scripted
@@ -115,3 +115,26 @@ def test_a_fixed_plan_is_checked_when_it_is_made():
     for options, words in (({"output": "${a.nope}"}, "Its output"), ({"input_type": int}, "has no 'order'")):
         with pytest.raises(ConfigError, match=words):
             fixed_plan("p", plan(find), tools=post_office([]), **options)
+
+
+async def test_a_skill_under_a_child_agent_keeps_its_place(rt):
+    inner = relaying(as_machine(log := []))
+    outer = Agent(
+        "outer",
+        model=ScriptedModel(lambda r: "done" if r.turn else call("relay", input=r.messages[-1].text)),
+        tools=[inner],
+    )
+    for more in ({}, {"more_information": 3}, {"more_information": "Li"}):
+        await rt.run(outer, {"order": "7", **more}, session="s")
+    assert log == ["mail 7", "sms mailed 3 Li"]
+
+
+async def test_a_skill_that_was_stopped_after_its_answer_is_not_started_again_unasked(rt):
+    agent = relaying(as_machine(log := []))
+    for more in ({}, {"more_information": 3}):
+        await rt.run(agent, {"order": "7", **more}, session="s")
+    stopped = await rt.run(
+        agent, {"order": "7", "more_information": "Li"}, session="s", budget=Budget(tool_calls=1)
+    )
+    again = await rt.run(agent, {"order": "7"}, session="s")
+    assert (stopped.status, again.items[0].kind, log) == ("failed", "approval", ["mail 7"])

@@ -29,6 +29,7 @@ from surefoot.files import File
 from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.limits import Limits
 from surefoot.kernel.watches import Token
+from surefoot.memory import Context, Memory, Selection
 from surefoot.result import RunNotCompleted, RunResult
 from surefoot.runtime import Runtime
 from surefoot.schedules import Schedule
@@ -50,6 +51,7 @@ __all__ = [
     "Compensation",
     "ConfigError",
     "Conflict",
+    "Context",
     "Event",
     "Failure",
     "Fatal",
@@ -59,6 +61,7 @@ __all__ = [
     "InvalidValue",
     "Item",
     "Limits",
+    "Memory",
     "NotFound",
     "NotSent",
     "PlanAndExecute",
@@ -70,6 +73,7 @@ __all__ = [
     "RunResult",
     "Runtime",
     "Schedule",
+    "Selection",
     "StepFailed",
     "StoreError",
     "Strategy",

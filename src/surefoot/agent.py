@@ -17,10 +17,12 @@ from surefoot.core.events import Event
 from surefoot.core.policy import Budget, Permission, Retry, check_number
 from surefoot.core.rules import Rule
 from surefoot.kernel.definition import Definition
+from surefoot.kernel.distilling import job_for
 from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.output import OutputType
 from surefoot.kernel.rule_checks import check_rules
 from surefoot.kernel.watches import Token
+from surefoot.memory import Context, Memory, Selection
 from surefoot.models import Model, resolve_model
 from surefoot.request import RunOptions, check_budget, check_name
 from surefoot.result import RunResult
@@ -70,6 +72,9 @@ class Agent:
         holding_reply: str = "",
         undo_on_failure: bool = True,
         rules: Sequence[Rule] = (),
+        memory: Memory | bool = True,
+        context: Context | int | None = None,
+        selection: Selection | bool = True,
     ) -> None:
         self.description = description
         caller = sys._getframe(1)
@@ -114,8 +119,20 @@ class Agent:
                 undo_on_failure=undo_on_failure,
                 input=None if input_type is None else contract_for(input_type),
                 rules=tuple(rules),
+                **_prompt_settings(name, memory, context, selection, model_retry),
             )
             check_rules(self._first, rules)
+            for fixed in self._first.selecting.always if self._first.selecting else ():
+                _require(
+                    fixed in self._first.tools,
+                    f"`always` names {fixed!r}",
+                    suggestion(fixed, (t.name for t in self.tools)),
+                )
+            for dear in self.tools if self._first.planner else ():
+                known = dear.substitute is None or dear.substitute in self._first.tools
+                _require(
+                    known, f"It lacks {dear.substitute!r}, the substitute of {dear.name}", "Add it to tools."
+                )
             for stop in (strategy.breakpoints or {}).values() if isinstance(strategy, ReAct) else ():
                 _require(
                     stop in self._first.tools,
@@ -223,6 +240,29 @@ def as_tools(entry: Any) -> Iterable[Tool]:
     return [
         entry.as_tool() if isinstance(entry, Agent) else entry if isinstance(entry, Tool) else tool(entry)
     ]
+
+
+def _prompt_settings(name: str, memory: Any, context: Any, selection: Any, retry: Retry) -> dict[str, Any]:
+    memory = Memory() if memory is True else memory or None
+    context = Context(context) if isinstance(context, int) else context
+    selection = Selection() if selection is True else selection or None
+    for setting, given, kind in (
+        ("memory", memory, Memory),
+        ("context", context, Context),
+        ("selection", selection, Selection),
+    ):
+        _require(
+            given is None or isinstance(given, kind), f"{setting} is {given!r}", f"Give {kind.__name__}(…)."
+        )
+    return {
+        "memory": memory,
+        "context": context,
+        "selecting": selection,
+        "distiller": job_for(name, [resolve_model(memory.distil)], retry)
+        if memory and memory.distil
+        else None,
+        "summariser": resolve_model(context.summarise) if context and context.summarise else None,
+    }
 
 
 def _require(holds: bool, problem: str, hint: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from surefoot.core.errors import ConfigError
-from surefoot.core.plans import InvalidPlan, Step
+from surefoot.core.plans import InvalidPlan
 from surefoot.kernel.definition import Definition
 from surefoot.kernel.modes import in_mode
 from surefoot.kernel.plans.check import check
@@ -27,9 +27,15 @@ async def execution(
         raise ConfigError("A plan needs tools, and there is no agent.", hint="Write Runtime(…, agents=[…]).")
     limits = scheduler.limits
     plan = as_plain(plan, limits.nesting)
-    host, lent, problems = _hosts(agents, read_steps(plan, limits.plan_steps))
-    definition = in_mode(scheduler.definitions, host, "execute", lent)
-    request = new_request(definition, plan, options, limits, mode="execute", lent=lent or None)
+    steps = read_steps(plan, limits.plan_steps)
+    fallbacks = (step.terms.fallback for step in steps if step.terms and step.terms.fallback)
+    names = list(dict.fromkeys([*(step.tool for step in steps), *fallbacks]))
+    host, lent, problems = _hosts(agents, names)
+    ruled_by = tuple(a.name for a in agents if a.rules and a is not host and any(map(a.own, names)))
+    definition = in_mode(scheduler.definitions, host, "execute", lent, ruled_by)
+    request = new_request(
+        definition, plan, options, limits, mode="execute", lent=lent or None, ruled_by=ruled_by
+    )
     if plan.get("plan_id") is not None:
         run = replace(request.run, key=f"plan_id:{plan['plan_id']}")
         request = request._replace(run=run, store_first=True)
@@ -48,16 +54,16 @@ async def execution(
 
 
 def _hosts(
-    agents: Sequence[Definition], steps: Sequence[Step]
+    agents: Sequence[Definition], names: Sequence[str]
 ) -> tuple[Definition, dict[str, str], list[str]]:
     """The agent that has most of its tools, and which agent lends each of the others."""
-    fallbacks = (step.terms.fallback for step in steps if step.terms and step.terms.fallback)
-    names = dict.fromkeys([*(step.tool for step in steps), *fallbacks])
-    host = max(agents, key=lambda agent: sum(agent.own(name) is not None for name in names))
+    host = max(
+        agents, key=lambda agent: (sum(agent.own(name) is not None for name in names), _threshold(agent))
+    )
     lent, problems = {}, []
     for name in names if len(agents) > 1 else ():
         owners = [(agent, tool) for agent in agents if (tool := agent.own(name))]
-        if any(_essence(tool) != _essence(owners[0][1]) for _, tool in owners):
+        if any(_essence(*owner) != _essence(*owners[0]) for owner in owners):
             listed = " and ".join(agent.name for agent, _ in owners)
             problems.append(f"{listed} have different tools named {name!r}. Say which is meant, with agent=.")
         elif owners and not host.own(name):
@@ -65,7 +71,12 @@ def _hosts(
     return host, lent, problems
 
 
-def _essence(tool: Tool) -> tuple[Any, ...]:
+def _threshold(agent: Definition) -> float:
+    return (agent.planner and agent.planner.min_confidence) or 0
+
+
+def _essence(agent: Definition, tool: Tool) -> tuple[Any, ...]:
     """One function may have been made into a tool twice."""
     does = tool.run if tool.kind == "function" else getattr(tool, "agent", tool)
-    return does, tool.effect, tool.approval, tool.permission, tool.key, tool.untrusted
+    deps = id(agent.deps) if tool.kind == "function" and tool.handler.context else None
+    return does, deps, tool.effect, tool.approval, tool.permission, tool.key, tool.untrusted

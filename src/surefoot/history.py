@@ -69,7 +69,7 @@ async def branch(
     if old.undo is not None or point.state.undoing or point.state.undone:
         raise Conflict("That is in the middle of an undo.", hint="Name a step before it.")
     if old.mode:
-        definition = in_mode(scheduler.definitions, definition, old.mode, old.lent)
+        definition = in_mode(scheduler.definitions, definition, old.mode, old.lent, old.ruled_by)
     if "input" in changes and (point.state.nodes or point.state.plan) and not point.state.turns:
         raise Conflict(
             "The steps before that point had the old input.", hint="Name event 1, the run's start."
@@ -110,6 +110,7 @@ async def branch(
         model=model,
         mode=old.mode,
         lent=old.lent,
+        ruled_by=old.ruled_by,
         variant=old.variant if old.variant in definition.variants else "",
     )
     return _request(family, start, [definition.blob, *blobs], point.state)

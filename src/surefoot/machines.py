@@ -33,7 +33,7 @@ _ONLY_WITH = {
     "expires_ms": ("question",),
     "on_true": ("condition",),
     "on_false": ("condition",),
-    "on_failure": (*_WORK, "condition"),
+    "on_failure": (*_WORK, "condition", "output"),
     **dict.fromkeys(("max_wait_ms", "retry_on_failure", "fallback_tool"), ("tool",)),
 }
 _ERROR = Contract(
@@ -94,8 +94,8 @@ class _Reader:
 
     def add(self, entry: Mapping[str, Any]) -> None:
         name = entry["name"]
-        if name in (END, FAIL, *NAMES) or name in self.states or not name:
-            raise ConfigError("That name is taken.", hint="Choose another.")
+        if name in (END, FAIL, *NAMES) or name in self.states or not name.strip():
+            raise ConfigError("That name is taken, or blank.", hint="Choose another.")
         _check_keys(entry)
         tool, arguments, terms = self._work(entry)
         ways = {key: entry.get(key, "") for key in ("on_failure", "condition", "on_true", "on_false", "fail")}
@@ -192,10 +192,14 @@ class _Reader:
         later = list(references([state.output, state.fail]))
         if state.condition:
             condition = compiled(state.condition)
-            condition.check_names([*NAMES, *(name for name in self.states if name.isidentifier())])
+            condition.check_names([*NAMES, *(name for name in self.states if name in condition.names)])
             for path in condition.sure_paths:
-                if path[0] == "visits" and path[1:] and path[1] not in self.states:
-                    yield f"There is no state {path[1]!r} to count. {suggestion(path[1], self.states)}"
+                if (
+                    path[0] == "visits"
+                    and path[1:]
+                    and path[1] not in (working := [s.name for s in self.states.values() if s.tool])
+                ):
+                    yield f"There is no state {path[1]!r} with work to count. {suggestion(path[1], working)}"
                 elif path[0] in (*NAMES, *self.states) and path != ("steps",):
                     later.append(Reference(path[1:] if path[0] == "steps" else path, (), True))
         yield from wiring.reference_problems(later, lambda name: sources(name, after=True), None)

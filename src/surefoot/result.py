@@ -50,6 +50,8 @@ class RunResult:
     tenant: str = DEFAULT_TENANT
     undone: bool = False
     """It failed, and its writes were compensated, so it cannot be resumed."""
+    memory_job: str = ""
+    """The run that distils memories from it, which can be waited for."""
     _store: ClassVar[Store | None] = None
     """No field, so that it is in no copy, comparison or pickle."""
 
@@ -166,7 +168,9 @@ async def result_of(store: Store, definition: Definition | None, rest: Rest) -> 
         if definition and definition.output and not rest.start.mode:
             with contextlib.suppress(InvalidValue):  # the type has changed since, so JSON must do
                 output = definition.output.contract.convert(output)
-        return RunResult(rest.run_id, "completed", output, usage=rest.usage, tenant=tenant).kept_in(store)
+        return RunResult(
+            rest.run_id, "completed", output, usage=rest.usage, tenant=tenant, memory_job=rest.job
+        ).kept_in(store)
     behind, holding = rest.ahead.run_id if rest.ahead else None, ""
     items = tuple(await store.items(tenant, behind or rest.root))
     if rest.status == "waiting":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import os
 import re
 import time
@@ -12,9 +13,12 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from surefoot import chores, draining, executions, history
+from msgspec.structs import replace
+
+from surefoot import chores, draining, erasure, executions, history
 from surefoot.core.errors import ConfigError, Conflict, Failure, InvalidValue, NotFound, suggestion
 from surefoot.core.events import Event, SignalReceived
+from surefoot.core.plans import InvalidPlan
 from surefoot.core.policy import DEFAULT_TENANT, Budget, check_number
 from surefoot.core.signals import Outside, Resume, Stop
 from surefoot.core.state import RunState
@@ -26,16 +30,20 @@ from surefoot.kernel.limits import DEFAULT_LIMITS, Limits
 from surefoot.kernel.modes import in_mode
 from surefoot.kernel.scheduler import Scheduler
 from surefoot.kernel.watches import Key, Rest, Token
+from surefoot.memory import Memories
 from surefoot.request import Request, RunOptions, check_budget, check_name, checked_input, new_request
 from surefoot.result import Exchange, RunNotCompleted, RunResult, result_of
 from surefoot.schedules import Schedule
 from surefoot.store import Store, default_location, store_at
 from surefoot.store.base import RUN_STATUSES, RunInfo
+from surefoot.store.memories import Erasure
 from surefoot.variants import VariantStats, summarised
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent
     from surefoot.explanation import Explanation
+
+log = logging.getLogger("surefoot")
 
 _NO_AGENTS = "Give it to Runtime(agents=…), or on the command line name the app with -c."
 
@@ -145,6 +153,10 @@ class Runtime:
         self, plan: dict[str, Any], *, agent: Agent | str | None = None, **options: Unpack[RunOptions]
     ) -> RunResult:
         """Check a plan whole or raise `InvalidPlan`, carry it out, and wait as `wait` does."""
+        if not agent and isinstance(plan, dict) and isinstance(named := plan.get("agent"), str):
+            agent = named if named in self._offered else None
+            if agent is None:
+                raise InvalidPlan([f"It is for the agent {named!r}, which this runtime was not given."])
         agents = [self._definition(each) for each in ([agent] if agent else self._offered)]
         request = await executions.execution(self._scheduler, agents, plan, options)
         if isinstance(request, str):
@@ -157,7 +169,7 @@ class Runtime:
 
     async def peek(self, run_id: str, *, tenant: str = DEFAULT_TENANT) -> RunResult:
         """As `wait`, but at once: its status may be "running"."""
-        return await self._result(Rest.of(await self.state(run_id, tenant=tenant)))
+        return await self._result(replace(Rest.of(await self.state(run_id, tenant=tenant)), job=""))
 
     async def variants(
         self, agent: Agent | str, *, since: float = 0, tenant: str = DEFAULT_TENANT
@@ -298,7 +310,7 @@ class Runtime:
 
     async def _halt(self, tenant: str, run_id: str) -> None:
         await self.cancel(run_id, tenant=tenant)
-        await self.wait(run_id, tenant=tenant)
+        await waiting.wait(self._scheduler, (tenant, run_id))
 
     async def session(self, session: str, *, tenant: str = DEFAULT_TENANT) -> list[Exchange]:
         """A session's messages, oldest first, each with its outcome so far."""
@@ -316,6 +328,18 @@ class Runtime:
             pruned = await self._scheduler.store.prune(before, after, dry_run=dry_run)
             runs, after = runs + list(pruned.runs), pruned.last
         return list(dict.fromkeys(runs))
+
+    def memory(self, user: str | None = None, *, tenant: str = DEFAULT_TENANT) -> Memories:
+        user = None if user is None else check_name("user", user)
+        return Memories(lambda: self._scheduler.store, check_name("tenant", tenant), user)
+
+    async def erase(self, *, user: str, tenant: str = DEFAULT_TENANT, scrub: bool = True) -> Erasure:
+        """Cancel a user's runs, and remove all of their data from the store. A doubt raises `Conflict`.
+
+        `scrub` rewrites the store's files; to erase many users, leave it off for all but the last.
+        """
+        cancel = partial(self._halt, check_name("tenant", tenant))
+        return await erasure.erase(self._scheduler, tenant, check_name("user", user), cancel, scrub)
 
     async def blocked_runs(self) -> list[tuple[RunInfo, str]]:
         """The unfinished runs that this runtime's agents could not go on with, and why."""
@@ -367,6 +391,8 @@ class Runtime:
         if not isinstance(definition, Definition):
             raise ConfigError(f"{agent!r} is not an Agent.", hint="Give an Agent.")
         known = self._definitions.get(definition.name)
+        if definition.distiller:
+            self._definitions[definition.distiller.name] = definition.distiller
         if known is None:
             self._definitions[definition.name] = definition
             for child in definition.children:
@@ -409,6 +435,13 @@ class Runtime:
 
     async def _result(self, rest: Rest) -> RunResult:
         definition = self._definitions.get(rest.start.agent)
+        if rest.job and definition and definition.latest.distiller and not self._scheduler.recover:
+            # Nothing here would take the job up, and the process may be about to end.
+            done = await waiting.wait(self._scheduler, (rest.start.caller.tenant, rest.job))
+            if done.error:
+                log.warning(
+                    "No memories were made of run %s. Run %s failed: %s", rest.run_id, rest.job, done.error
+                )
         return await result_of(self.store, definition and definition.latest, rest)
 
 

@@ -211,7 +211,7 @@ async def test_a_bad_rule_in_a_reload_leaves_the_old_one_in_force(load, write):
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
-        ("{forbid: pai}", "no agent that it binds has a tool 'pai'"),
+        ("{forbid: pai}", "did you mean 'pay'"),
         ("{forbid: pay, agents: frnt}", "did you mean 'front'"),
         ("{forbid: order, agents: boss}", "no agent that it binds has a tool 'order'"),
         ("{forbid: pay, require: order}", "either require or forbid"),

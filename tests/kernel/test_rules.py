@@ -10,12 +10,13 @@ from surefoot import (
     PlanAndExecute,
     Rule,
     Runtime,
+    fixed_plan,
     machine,
     tool,
     workflow,
 )
 from surefoot.testing import ScriptedModel, call
-from surefoot.tools import Fallback
+from surefoot.tools import Fallback, undo
 from tests.support.agents import QUICK, facts, scripted
 from tests.support.plans import holding, plan, step
 
@@ -170,3 +171,53 @@ async def test_machines_and_workflows_are_bound(rt):
 def test_a_bad_rule_is_found_when_the_agent_is_built(rule, words):
     with pytest.raises(ConfigError, match=words):
         scripted([], *shop([]), rules=[rule])
+
+
+def paying_skill(*tools, **options):
+    return fixed_plan("pay", plan(step("a", "refund", order="${input.order}")), tools=tools, **options)
+
+
+@pytest.mark.parametrize("owner", ["parent", "skill"])
+async def test_a_skill_that_starts_beside_the_check_waits_for_it_and_its_refusal_is_told(rt, owner):
+    check, refund = shop(log := [])
+    skill = paying_skill(refund, check, rules=[FRAUD]) if owner == "skill" else paying_skill(refund)
+    script = [[call("check", order="bad"), call("pay", order=" BAD")], "done"]
+    agent, model = scripted(script, check, skill, rules=[FRAUD] if owner == "parent" else [])
+    assert ((await rt.run(agent, "go")).output, log) == ("done", ["check bad"])
+    assert "no-fraud" in model.told[1]
+
+
+async def test_a_rule_for_once_lets_the_first_of_a_plans_steps_through_whichever_agent_has_the_rule(rt):
+    _, refund = shop(log := [])
+    holding(rt, refund, name="lax")
+    holding(rt, refund, rules=[Rule("once", when="has(facts.refund)", forbid="refund")])
+    await rt.execute(plan(step("a", "refund", order="1"), step("b", "refund", order="2")))
+    assert log == ["refund 1"]
+
+
+async def test_a_fallbacks_result_is_a_fact(rt):
+    backup, refund = shop(log := [])
+
+    @tool(effect="read", retry=QUICK, fallback=Fallback(tool=backup.replace(name="backup")))
+    def check(order: str):
+        raise OSError
+
+    script = [call("check", order="bad"), call("refund", order="bad"), "done"]
+    await rt.run(scripted(script, check, refund, rules=[FRAUD])[0], "go")
+    assert log == ["check bad"]
+
+
+async def test_a_write_that_was_undone_meets_no_requirement(rt):
+    hold = tool(lambda: None, name="hold", compensation=tool(lambda: None, name="free"))
+    script = [call("hold"), call("undo"), call("refund", order="1"), "done"]
+    rules = [Rule("held", require="hold", before="refund")]
+    await rt.run(scripted(script, hold, undo, *shop(log := []), rules=rules)[0], "go")
+    assert log == []
+
+
+async def test_a_rule_shared_with_a_skill_reads_whichever_input_it_fits(rt):
+    _, refund = shop(log := [])
+    rules = [Rule("big", when="input.order == 'big'", forbid="refund")]
+    script = [call("pay", order="1"), call("pay", order="big"), "done"]
+    await rt.run(scripted(script, paying_skill(refund, rules=rules), rules=rules)[0], "text")
+    assert log == ["refund 1"]

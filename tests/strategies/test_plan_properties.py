@@ -142,7 +142,7 @@ class Planning:
         report = json.loads(result.output.splitlines()[1])
         results = {row["step_id"]: row.get("result") for row in report}
         results = {id: value and value.get("result", value) for id, value in results.items()}
-        assert results == {s.id: self.expected.results[s.id] for s in self.last}
+        assert results == {id: self.expected.results[id] for id in (*results, *(s.id for s in self.last))}
         check_writes(world, self.expected.writes, self.at_most)
 
 

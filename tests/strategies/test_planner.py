@@ -4,7 +4,18 @@ from collections import Counter
 
 import pytest
 
-from surefoot import Agent, ConfigError, InvalidPlan, InvalidValue, PlanAndExecute, RunNotCompleted, Variant
+from surefoot import (
+    Agent,
+    Budget,
+    ConfigError,
+    InvalidPlan,
+    InvalidValue,
+    PlanAndExecute,
+    RunNotCompleted,
+    ToolContext,
+    Variant,
+    tool,
+)
 from surefoot.core.messages import Message, Usage
 from surefoot.models import ModelReply
 from surefoot.testing import ScriptedModel, call
@@ -172,3 +183,88 @@ async def test_variants_are_sticky_can_be_chosen_and_are_measured(rt):
         await rt.run(agent, "go", variant="c")
     with pytest.raises(ConfigError, match="add up to 90"):
         PlanAndExecute(variants=[Variant("a", share=90)])
+
+
+def bank(log, **dear):
+    balance = [100]
+
+    def top_up():
+        balance[0] += 500
+
+    tools = [tool(lambda: balance[0], name="balance", effect="read"), top_up, *post_office(log)]
+    tools += [tool(lambda: log.append("express"), name="express", cost=5, substitute="post", **dear)]
+    return [*tools, tool(lambda: log.append("post"), name="post", cost=1)]
+
+
+LOST = step("z", "track", "a", number="lost")
+READ, TELL_IT = step("a", "balance"), step("c", "mail", body="${a}.")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "budget", "status", "sent"),
+    [
+        (
+            [READ],
+            [step("t", "top_up"), READ | {"dependencies": ["t"]}, TELL_IT],
+            None,
+            "completed",
+            ["mail 600."],
+        ),
+        ([READ], [READ | {"constraints": {"condition": "output > 200"}}, TELL_IT], None, "failed", []),
+        ([step("a", "express")], [step("b", "express")], 7, "failed", ["express"]),
+        ([step("a", "express")], [step("a", "express")], 4, "completed", ["post"]),
+        ([READ], [step("z", "sms", body="1"), step("z:2", "balance")], None, "completed", ["sms 1"]),
+    ],
+)
+async def test_a_new_plan_keeps_no_stale_read_and_repeats_no_write_by_a_substitute(
+    rt, first, second, budget, status, sent
+):
+    strategy, log = PlanAndExecute(replans=1), []
+    agent, _ = scripted([plan(*first, LOST), plan(*second), "done"], *bank(log), strategy=strategy)
+    result = await rt.run(agent, "go", budget=Budget(cost=budget))
+    assert (result.status, [line for line in log if "track" not in line]) == (status, sent)
+
+
+async def test_a_substitute_gets_round_no_approval(rt):
+    agent, _ = scripted(
+        [plan(step("a", "express"))], *bank(log := [], approval=True), strategy=PlanAndExecute()
+    )
+    assert ((await rt.run(agent, "go", budget=Budget(cost=2))).error.code, log) == ("budget_cost", [])
+
+
+async def test_the_model_hears_of_edits_and_of_what_earlier_plans_did_and_its_next_plan_is_reviewed_too(rt):
+    script = [plan(step("a", "mail", body="500"), LOST), plan(FIND, confidence=1), "done"]
+    agent, model = planner(script, [], review=True)
+    (item,) = (await rt.run(agent, "go")).items
+    await rt.inbox.approve(item.id, arguments=plan(step("a", "mail", body="50"), LOST))
+    (item,) = (await rt.wait(item.run_id)).items
+    assert '{"body":"50"}' in last_said(model)
+    await rt.inbox.approve(item.id)
+    await rt.wait(item.run_id)
+    assert '"tool_name":"mail","status":"done"' in last_said(model)
+
+
+async def test_a_draft_in_a_reply_that_was_cut_short_does_not_run(rt):
+    text = f"```json\n{json.dumps(plan(step('a', 'mail', body='x')))}\n```\nNo, that is wrong. {{"
+    agent, _ = planner([ModelReply(Message("assistant", text), truncated=True)], log := [], attempts=1)
+    assert ((await rt.run(agent, "go")).error.code, log) == ("invalid_plan", [])
+
+
+async def test_a_plan_that_is_executed_apart_keeps_its_agent(rt):
+    def where(ctx: ToolContext) -> str:
+        return ctx.deps
+
+    rt.add(scripted([], where, name="live", deps="live")[0])
+    sandbox, _ = scripted([plan(step("a", "where"))], where, deps="sandbox")
+    assert (await rt.execute(await rt.plan(sandbox, "go"))).output == {"a": "sandbox"}
+    with pytest.raises(InvalidPlan, match="agent="):
+        await rt.execute(plan(step("a", "where")))
+
+
+async def test_a_huge_contract_is_shown_to_the_planner_in_outline(rt):
+    fields = {f"f{n}": {"type": "string", "description": "x" * 500} for n in range(30)}
+    wide = tool(lambda n: n, name="wide", output_schema={"type": "object", "properties": fields})
+    agent, model = scripted([plan(), "done"], wide, strategy=PlanAndExecute())
+    await rt.run(agent, "go")
+    prompt = model.requests[0].messages[0].text
+    assert '"f29":{"type":"string"}' in prompt and len(prompt) < 3000

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from surefoot.cli import chat, check, demo, inbox, init, logic, operate, runs, talk, tools
+from surefoot.cli import chat, check, demo, inbox, init, logic, memory, operate, runs, talk, tools
 from surefoot.cli.app import App
 from surefoot.cli.output import complain, say, say_json
 from surefoot.core.errors import ConfigError, Failure, InvalidValue, SurefootError
@@ -31,6 +31,7 @@ for command in (logic.plan, logic.execute, logic.variants, logic.mermaid, operat
 cli.add_typer(runs.commands, name="runs")
 cli.add_typer(inbox.commands, name="inbox")
 cli.add_typer(tools.commands, name="tool")
+cli.add_typer(memory.commands, name="memory")
 cli.add_typer(operate.store, name="store")
 
 

@@ -133,7 +133,13 @@ class App:
             if by_name
             else "Define one under agents, or at a module's top level."
         )
-        raise ConfigError(f"{self.config} has no agent named {name!r}.", hint=hint)
+        problem = f"{self.config} has no agent named {name!r}." if name else "Say which agent is meant."
+        raise ConfigError(problem, hint=hint)
+
+    def only(self, fits: Callable[[Agent], object]) -> str:
+        """The name of the one agent that fits, if there is just one."""
+        names = [agent.name for agent in self.agents.values() if fits(agent)]
+        return names[0] if len(names) == 1 else ""
 
     def has(self, agent: str) -> bool:
         return any(known.name == agent for known in self._drivable())

@@ -16,6 +16,7 @@ from surefoot.cli.app import App
 from surefoot.cli.output import Tenant, complain, explain, say
 from surefoot.cli.talk import AgentName, Session, User
 from surefoot.core import codec
+from surefoot.core.errors import InvalidValue
 from surefoot.core.events import Event
 from surefoot.core.policy import DEFAULT_TENANT
 from surefoot.kernel.branches import UNFINISHED
@@ -27,8 +28,6 @@ from surefoot.solo import Solo
 from surefoot.store.base import Item
 from surefoot.tools import Contract
 
-_YES = ("y", "yes", "ok", "是", "是的", "好", "好的", "同意", "确认", "可以")
-_NO = ("", "n", "no", "否", "不", "不是", "不要", "不行", "不同意", "取消")
 _POLL_SECONDS = 0.3
 _MOST_AWAITED = 8
 
@@ -65,6 +64,8 @@ def chat(
                 say(result.holding_reply)
                 posters.submit(_post, app, result, over)
             explain(result, app.command)
+        except InvalidValue as error:
+            complain(str(error))
         except KeyboardInterrupt:
             complain("\nInterrupted.")
 
@@ -85,7 +86,7 @@ def _post(app: App, waiting: RunResult, over: threading.Event) -> None:
 
 def _fits(item: Item, reply: str) -> bool:
     if item.kind == "approval":
-        return reply.strip().lower() in (*_YES, *_NO)
+        return reply.strip().lower() in ("", *inbox.YES, *inbox.NO)
     return item.schema is None or not any(Contract(item.schema).errors(inbox.as_answer(item, reply)))
 
 
@@ -136,7 +137,7 @@ def _consult(app: App, result: RunResult, tenant: str) -> RunResult | None:
         by = item.user if item.decider == "user" else inbox.login()
         if item.kind == "question":
             await rt.inbox.answer(item.id, inbox.as_answer(item, reply), by=by, tenant=tenant)
-        elif reply.strip().lower() in _YES:
+        elif reply.strip().lower() in inbox.YES:
             await rt.inbox.approve(item.id, by=by, tenant=tenant)
         else:
             await rt.inbox.reject(item.id, by=by, tenant=tenant)

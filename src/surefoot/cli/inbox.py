@@ -23,6 +23,9 @@ from surefoot.runtime import Runtime
 from surefoot.store.base import Item
 from surefoot.tools import Contract
 
+YES = ("y", "yes", "ok", "是", "是的", "好", "好的", "同意", "确认", "可以")
+NO = ("n", "no", "否", "不", "不是", "不要", "不行", "不同意", "取消")
+
 commands = typer.Typer(
     help="See and decide what waits for a person. With -c, a decided run goes on at once.",
     no_args_is_help=True,
@@ -75,6 +78,8 @@ def describe(item: Item) -> str:
 def as_answer(item: Item, text: str) -> Any:
     """Text is taken for JSON only where the item's schema refuses it as text."""
     if item.schema is not None and any(Contract(item.schema).errors(text)):
+        if item.schema.get("type") == "boolean" and (word := text.strip().lower()) in (*YES, *NO):
+            return word in YES
         with contextlib.suppress(InvalidValue):
             return codec.parse(codec.valid_text(text))
     return text

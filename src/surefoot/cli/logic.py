@@ -17,6 +17,7 @@ from surefoot.core.policy import DEFAULT_TENANT
 from surefoot.documents import read_document
 from surefoot.result import RunNotCompleted, RunResult
 from surefoot.runtime import Runtime
+from surefoot.strategies.machine import Machine
 
 
 def plan(
@@ -70,7 +71,10 @@ def variants(
 ) -> None:
     """Compare an agent's planner variants."""
     app: App = context.obj
-    planner, since = app.agent(agent), 0 if days is None else time.time() - days * 86400
+    planner, since = (
+        app.agent(agent or app.only(lambda a: a.definition.variants)),
+        0 if days is None else time.time() - days * 86400,
+    )
     found = app.use(lambda rt: rt.variants(planner, since=since, tenant=tenant))
     if as_json:
         return say_json({"items": found})
@@ -88,5 +92,6 @@ def variants(
 
 def mermaid(context: typer.Context, machine: AgentName = "", as_json: Json = False) -> None:
     """Print a state machine as a Mermaid diagram."""
-    diagram = context.obj.agent(machine).mermaid()
+    app: App = context.obj
+    diagram = app.agent(machine or app.only(lambda a: isinstance(a.definition.strategy, Machine))).mermaid()
     return say_json({"mermaid": diagram}) if as_json else say(diagram, end="")

@@ -13,6 +13,7 @@ from surefoot.config.registry import Registry
 from surefoot.config.settings import listed
 from surefoot.config.shape import Section
 from surefoot.core.errors import ConfigError, suggestion
+from surefoot.memory import Context, Memory, Selection
 from surefoot.models.resolve import split_name
 from surefoot.schedules import Schedule
 from surefoot.strategies import ReAct
@@ -46,6 +47,8 @@ class _Builder:
                 with section.at(kind, name):
                     if self.kinds.setdefault(name, kind) != kind:
                         raise ConfigError(f"{name!r} is under {self.kinds[name]} too.", hint="Rename one.")
+                    if kind != "agents" and (name in registry or name in registry.entries):
+                        raise ConfigError(f"A tool is named {name!r} too.", hint="Rename one.")
 
     def agent(self, name: str, above: tuple[str, ...]) -> Agent:
         if name not in self._built:
@@ -133,6 +136,7 @@ def _keywords(written: dict[str, Any], contracts: Mapping[str, Any], section: Se
     keywords = {key: written[key] for key in _AS_WRITTEN if key in written}
     for key in written.keys() & {"strategy", "deps", "hooks"}:
         keywords[key] = modules.resolve(written[key], section.folder)
+    keywords |= _prompt_settings(written, partial(_model, section=section))
     if written.get("planner", False) is not False:
         keywords["strategy"] = logic.planner_of(written["planner"], partial(_model, section=section))
     return {
@@ -141,6 +145,20 @@ def _keywords(written: dict[str, Any], contracts: Mapping[str, Any], section: Se
         "model": _model(written["model"], section),
         **logic.settings_of(written, contracts),
     }
+
+
+def _prompt_settings(written: dict[str, Any], model: Callable[[Any], Any]) -> dict[str, Any]:
+    found = {}
+    for key, kind, helper in (
+        ("memory", Memory, "distil"),
+        ("context", Context, "summarise"),
+        ("selection", Selection, ""),
+    ):
+        if isinstance(given := written.get(key), dict):
+            found[key] = kind(**{name: model(v) if name == helper else v for name, v in given.items()})
+        elif given is not None:
+            found[key] = given
+    return found
 
 
 def _model(written: Any, section: Section) -> Any:

@@ -171,7 +171,7 @@ class App:
     def _link(self, entries: dict[str, Entry], config: dict[str, Any], section: Section) -> None:
         registry = Registry(entries)
         agents = build_agents(config, registry, section, self._section)
-        definitions = logic.under_rules(config, agents, section)
+        definitions = logic.under_rules(config, agents, registry, section)
         schedules = build_schedules(config, agents, section)
         for name, agent in agents.items():
             agent.definition.succeed(definitions[name])

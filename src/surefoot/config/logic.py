@@ -10,7 +10,8 @@ from typing import Any
 from msgspec import UNSET
 
 from surefoot.agent import Agent, as_tools
-from surefoot.config.settings import contract
+from surefoot.config.registry import Registry
+from surefoot.config.settings import contract, listed
 from surefoot.config.shape import Place, Section
 from surefoot.core import codec
 from surefoot.core.errors import ConfigError, suggestion
@@ -41,6 +42,14 @@ def machine(
     source: str | os.PathLike[str] | Mapping[str, Any], *, tools: Iterable[Any] = (), **options: Any
 ) -> Agent:
     """A state machine from a YAML file or a dict, as an agent. It takes `Agent`'s settings."""
+    if (
+        not isinstance(source, str | os.PathLike | Mapping)
+        or not isinstance(tools, Iterable)
+        or "model" in options
+    ):
+        raise ConfigError(
+            "That is no machine.", hint='Write machine("file.yaml", tools=[…]). It has no model.'
+        )
     document = _Given(source) if isinstance(source, Mapping) else read_document(source, plain_integers=True)
     section = Section(document, ("machines", "machine"))
     written = section.read()
@@ -99,7 +108,7 @@ def planner_of(written: Any, model: Callable[[Any], Any]) -> PlanAndExecute:
 
 
 def under_rules(
-    config: Mapping[str, Any], agents: Mapping[str, Agent], section: Section
+    config: Mapping[str, Any], agents: Mapping[str, Agent], registry: Registry, section: Section
 ) -> dict[str, Definition]:
     """A rule binds the agents that it names; or else each that has a tool which it governs."""
     bound: dict[str, list[Rule]] = {name: [] for name in agents}
@@ -107,6 +116,13 @@ def under_rules(
         with section.at("rules", id):
             settings = dict(written)
             named = settings.pop("agents", None)
+            for key in settings.keys() & {"require", "before", "forbid"}:
+                names = [found for name in listed(settings[key]) for found in _tools(name, agents, registry)]
+                if not names or (key == "require" and len(names) > 1):
+                    raise ConfigError(f"`{key}` names {len(names)} tools.", hint="Name one.")
+                settings[key] = names[0] if key == "require" else names
+            if named == []:
+                raise ConfigError("It binds no agent.", hint="Name some, or leave `agents` out.")
             rule = Rule(id, **settings)
             rule.check()
             for name in _bound_by(rule, [named] if isinstance(named, str) else named, agents):
@@ -114,6 +130,14 @@ def under_rules(
                 bound[name].append(rule)
     with section.at("rules"):
         return {name: agents[name].under(rules) for name, rules in bound.items()}
+
+
+def _tools(name: str, agents: Mapping[str, Agent], registry: Registry) -> list[str]:
+    if name not in registry.entries and any(
+        name in agent.definition.all_reached for agent in agents.values()
+    ):
+        return [name]
+    return [tool.name for tool in registry.select(name, agents)] or [name]
 
 
 def _bound_by(rule: Rule, named: list[str] | None, agents: Mapping[str, Agent]) -> list[str]:

@@ -57,6 +57,10 @@ class Registry(Mapping[str, Tool]):
             for name, tool in list(self._tools.items()):
                 with self._at(self._owners[name]):
                     self._tools[name] = link(tool, partial(self._find, tool.group))
+        for name, tool in list(self._tools.items()):
+            with self._at(self._owners[name]):
+                if tool.substitute and (cheaper := self._find(tool.group, tool.substitute)):
+                    self._tools[name] = tool.replace(substitute=cheaper)
 
     def __getitem__(self, name: str) -> Tool:
         return self._tools[name if name in self._tools else self._long_names[name]]

@@ -94,7 +94,7 @@ class Translation:
                 fields = value.get("replace", {}).items()
                 pairs = {field: [(r["pattern"], r.get("with", "")) for r in rules] for field, rules in fields}
                 value = tools.Cleanup(pairs, enums=value.get("enums", False))
-            case "tags" | "query" | "include" | "exclude":
+            case "tags" | "examples" | "query" | "include" | "exclude":
                 value = listed(value)
             case "env" | "headers" | "credentials" | "security":
                 value = secrets.secrets(value, section)

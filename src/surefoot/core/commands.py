@@ -17,6 +17,8 @@ class AskModel(Struct, frozen=True):
 
     tools: tuple[str, ...] | None = None
     """Offer only these tools."""
+    schema: dict[str, Any] | None = None
+    """Ask instead for JSON text that fits this. The server may not heed it, so check the reply."""
 
 
 class AskPlan(Struct, frozen=True):

@@ -12,16 +12,19 @@ from surefoot.core.errors import ConfigError, InvalidValue
 from surefoot.core.references import Path, parse_path
 
 _TEXT = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_PATHS = re.compile(rf"{_TEXT}|(?<![\w.])([A-Za-z_]\w*(?:\.\w+\b(?!\s*\()|\[(?:{_TEXT}|\d+)\])*)")
+_PATHS = re.compile(rf"{_TEXT}|//.*|(?<![\w.])([A-Za-z_]\w*(?:\.\w+\b(?!\s*\()|\[(?:{_TEXT}|\d+)\])*)")
+_BOUND = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
+_UNFIT = re.compile(rb"\\u0000|\d{19}")
 
 
 class Condition:
     def __init__(self, text: str) -> None:
         self.text = text
         self._expression = self._compile(None)
-        self.paths: list[Path] = [parse_path(found) for found in _PATHS.findall(text) if found]
+        paths, bound = (parse_path(found) for found in _PATHS.findall(text) if found), _BOUND.findall(text)
+        self.paths: list[Path] = [path for path in paths if path[0] not in bound]
         """What it reads, as far as that is spelt out: `a.b['c']` gives ("a", "b", "c")."""
-        self.names = {path[0] for path in self.paths}
+        self.names = {path[0] for path in self.paths} | {*bound}
         self.sure_paths = [] if re.search(r"\bhas\s*\(|\bin\b", text) else self.paths
         """Those that must exist, since it does not test for them."""
 
@@ -48,8 +51,8 @@ class Condition:
             raise ConfigError(f"The condition {self.text!r} is not valid: {cause}", hint=hint) from None
 
     def __call__(self, values: Mapping[str, Any]) -> bool:
-        if b"\\u0000" in codec.encode(values):  # the library would drop all the text that follows a NUL
-            values = _without_nul(values)
+        if _UNFIT.search(codec.encode(values)):
+            values = _fit(values)
         outcome = self._expression.eval(data=dict(values)).value()
         if not isinstance(outcome, bool):  # an error comes back as a value too
             raise InvalidValue(f"{self.text!r} is neither true nor false: {outcome}", code="bad_condition")
@@ -59,9 +62,12 @@ class Condition:
 compiled = functools.lru_cache(4096)(Condition)
 
 
-def _without_nul(value: Any) -> Any:
+def _fit(value: Any) -> Any:
+    """The library drops the text that follows a NUL, and refuses a whole value for one huge integer in it."""
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        return float(max(min(value, 10**308), -(10**308)))
     if isinstance(value, Mapping):
-        return {_without_nul(key): _without_nul(item) for key, item in value.items()}
+        return {_fit(key): _fit(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without_nul(item) for item in value]
+        return [_fit(item) for item in value]
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct
@@ -113,6 +114,7 @@ class Need(Struct, frozen=True, omit_defaults=True):
     """Where a skill stopped for want of information. It goes on as a new child, branching from there."""
 
     run: str
+    """Empty once it has been answered, until it ends. It then only guards its writes."""
     seq: int
     step: str
     question: str
@@ -120,6 +122,14 @@ class Need(Struct, frozen=True, omit_defaults=True):
     writes: tuple[Write, ...] = ()
     tool: str = ""
     input: Any = None
+
+
+class Distilled(Struct, frozen=True):
+    """The run that a job makes memories of."""
+
+    run: str
+    at: float
+    mask: bool | Sequence[str]
 
 
 class RunStarted(Fact, frozen=True):
@@ -151,6 +161,11 @@ class RunStarted(Fact, frozen=True):
     bound: Bound | None = None
     supplied: bool = False
     """A model called it, and can supply what it needs."""
+    needs: dict[str, Need] = {}
+    """Its parent's paused skills, which it may go on with."""
+    ruled_by: tuple[str, ...] = ()
+    """Other agents that have tools of its plan, and whose rules on calls bind it."""
+    distils: Distilled | None = None
 
 
 class SessionJoined(Fact, frozen=True):
@@ -193,6 +208,38 @@ class ModelFailed(Fact, frozen=True):
     model: str
     error: Failure
     usage: Usage | None = None
+
+
+class MemoryRecalled(Fact, frozen=True):
+    """For the request's first `heard` characters. Only this run shows it, before its message `at`."""
+
+    heard: int
+    at: int
+    permanent: tuple[str, ...] = ()
+    memories: tuple[str, ...] = ()
+    history: tuple[str, ...] = ()
+    cards: tuple[str, ...] = ()
+
+
+class WindowMoved(Fact, frozen=True):
+    """Of the session's messages before `upto`, a prompt now has only these spans, and stubs of others."""
+
+    upto: int
+    kept: tuple[tuple[int, int], ...]
+    stubs: tuple[tuple[int, str], ...] = ()
+    stale: tuple[int, ...] = ()
+    """Results of calls that were made again."""
+    clip: int = 0
+    """The most characters that are shown of a kept result."""
+    summary: str = ""
+    room: int = 0
+    limit: int = 0
+    """A budget that was learnt from a server which found a prompt too long."""
+    usage: Usage | None = None
+
+
+class ToolsSelected(Fact, frozen=True):
+    tools: tuple[str, ...]
 
 
 class MessageAdded(Fact, frozen=True):
@@ -351,6 +398,8 @@ class CallEnded(Fact, frozen=True):
     """How the result strays from an output contract that is not enforced."""
     undo: dict[str, Any] | None = None
     """The arguments for its compensation."""
+    blank: bool = False
+    """It happened, but its result is not known: `result` only says so."""
 
 
 class UndoStarted(Fact, frozen=True):
@@ -408,6 +457,8 @@ class ChildEnded(Fact, frozen=True):
     """The measure in which its share ran out."""
     known: tuple[Known, ...] = ()
     """Those of its results that its parent's rules read."""
+    needs: dict[str, Need | None] = {}
+    """The changes that it made to the paused skills."""
 
 
 class RunStopping(Fact, frozen=True):
@@ -439,6 +490,8 @@ class RunEnded(Fact, frozen=True):
     taken_up_by: str = ""
     """The run that its message steered, and whose outcome this is."""
     reason: str = ""
+    job: str = ""
+    """The run that distils memories from this one."""
 
 
 class Erased(Fact, frozen=True):

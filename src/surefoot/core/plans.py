@@ -66,7 +66,10 @@ class Progress(Struct, omit_defaults=True):
         anew = {step.id for step in steps}.difference(kept)
         before = [earlier.steps[name] for name in earlier.done - anew] if earlier else []
         # What came of a result that is now replaced can be referred to, but is no longer the same step.
-        known = {s.id: s if anew.isdisjoint(s.needs) else replace(s, arguments=None) for s in before}
+        known = {
+            s.id: s if s.id in kept or anew.isdisjoint(s.needs) else replace(s, arguments=None)
+            for s in before
+        }
         progress = cls(origin, known | {s.id: s for s in steps}, [step.id for step in steps], set(known))
         progress.replans = earlier.replans + bool(earlier.failed) if earlier else 0
         for step in (step for step in steps if step.id in anew):

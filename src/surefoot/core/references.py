@@ -56,9 +56,13 @@ def resolved(template: Any, value_of: Callable[[str], Any]) -> Any:
         return template
     if (whole := _REFERENCE.fullmatch(template)) and whole[1] is not None:
         return _follow(whole[1], value_of)
-    return _REFERENCE.sub(
-        lambda found: "${" if found[1] is None else codec.as_text(_follow(found[1], value_of)), template
-    )
+    return _REFERENCE.sub(lambda found: "${" if found[1] is None else _as_text(found[1], value_of), template)
+
+
+def _as_text(text: str, value_of: Callable[[str], Any]) -> str:
+    if (value := _follow(text, value_of)) is None:
+        raise missing(f"${{{text}}} is null, and so has no text.")
+    return codec.as_text(value)
 
 
 def _follow(text: str, value_of: Callable[[str], Any]) -> Any:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from surefoot.core import codec
 from surefoot.core.conditions import Condition, compiled
 from surefoot.core.errors import ConfigError, InvalidValue
 
@@ -90,6 +92,9 @@ class Known(Struct, frozen=True, omit_defaults=True, gc=False):
     arguments: Any
     result: Any
     blob: str = ""
+    id: str = ""
+    stood_in: bool = False
+    """The result is a fallback's, so it is a fact, but meets no requirement."""
 
 
 class Scope(Struct, frozen=True):
@@ -110,12 +115,19 @@ class Bound(Struct, frozen=True):
     """The tools whose results it is to report back."""
 
 
-def latest(rule: Rule, history: Iterable[Known], arguments: Any) -> Known | None:
-    """`history` is one tool's, newest first."""
-    for known in history:
-        if all(known.arguments.get(name) == arguments.get(name) for name in rule.same):
-            return known
-    return None
+def latest(rule: Rule, history: Iterable[Known], arguments: Any, *, loosely: bool) -> Known | None:
+    """`history` is one tool's, newest first. A fact must not be escaped by respelling an id: `loosely`."""
+
+    def values(given: Any) -> list[str]:
+        return [spelling(given.get(name) if isinstance(given, dict) else None, loosely) for name in rule.same]
+
+    wanted = values(arguments)
+    return next((known for known in history if values(known.arguments) == wanted), None)
+
+
+def spelling(value: Any, loosely: bool) -> str:
+    text = codec.as_text(int(value) if type(value) is float and value.is_integer() else value)
+    return unicodedata.normalize("NFKC", text).strip().casefold() if loosely else text
 
 
 def applies(rule: Rule, values: dict[str, Any], fact: Callable[[str], tuple[Any] | None]) -> tuple[bool, str]:

@@ -13,6 +13,7 @@ from surefoot.core.events import (
     Ending,
     FallbackUsed,
     ItemOpened,
+    MemoryRecalled,
     Need,
     RunEnded,
     RunStarted,
@@ -21,6 +22,7 @@ from surefoot.core.events import (
     Source,
     Spent,
     UndoStarted,
+    WindowMoved,
     Write,
     Written,
 )
@@ -63,6 +65,8 @@ class Call(Struct, omit_defaults=True, gc=False):
     source: Source = "tool"
     fallback_used: FallbackUsed | None = None
     asked: Asked | None = None
+    blank: bool = False
+    """Its result is not known, and `result` only says so."""
     node: str = ""
     visit: int = 0
     """Of its node, from 1."""
@@ -172,6 +176,13 @@ class RunState(Struct, omit_defaults=True):
     """Since that reply, the strategy has added a message."""
     news: bool = False
     """Since that reply, the user has added a message, or a rule has refused the answer."""
+    done: dict[str, list[str]] = field(default_factory=dict)
+    """By tool, the steps that hold a result of it, their children's included."""
+    undid: set[str] = field(default_factory=set)
+    """The ids of the writes that it has compensated."""
+    recalled: list[MemoryRecalled] = field(default_factory=list)
+    window: WindowMoved | None = None
+    selected: tuple[str, ...] | None = None
     needs: dict[str, Need] = field(default_factory=dict)
     """The paused skills of this run and its session, by their tools and inputs."""
     request: str = ""
@@ -295,5 +306,6 @@ class RunState(Struct, omit_defaults=True):
                 setattr(twin, name, value.copy())
         twin.calls |= {step: copy.copy(self.calls[step]) for step in (*self.open_steps, *self.reply_steps)}
         twin.mailbox, twin.undoing = copy.deepcopy((self.mailbox, self.undoing))
+        twin.done = {tool: steps.copy() for tool, steps in self.done.items()}
         twin.plan = self.plan and self.plan.copy()
         return twin

@@ -6,9 +6,11 @@ import re
 from typing import Any
 
 from surefoot.core import codec
+from surefoot.core.errors import InvalidValue
 from surefoot.core.messages import IMAGES, Message, bare_type, is_text_type
 from surefoot.core.state import Call
 
+CUT_SHORT = "[The token limit cut this reply short.]"
 NOTICE = "[Notice from the runtime]"
 
 
@@ -59,3 +61,16 @@ def brief(value: Any, width: int = 200) -> str:
 
 def is_chinese(text: str) -> bool:
     return bool(re.search("[\u4e00-\u9fff]", text))
+
+
+def json_in(text: str) -> dict[str, Any]:
+    """The object in a reply, which may have a fence or words around it."""
+    if text.endswith(CUT_SHORT):
+        raise InvalidValue("the token limit cut it short")
+    bare = text[text.find("{") : text.rfind("}") + 1] or text
+    blocks = (block.removeprefix("json").strip() for block in text.split("```")[1::2])
+    fenced = [] if text.lstrip().startswith("{") else [block for block in blocks if block.startswith("{")]
+    found = codec.parse(fenced[-1] if fenced else bare, exact=True)
+    if not isinstance(found, dict):
+        raise InvalidValue("it has no object")
+    return found

@@ -65,6 +65,13 @@ _CHINESE = {
     "unknown": "结果未知",
     "plan": "计划",
     "wait": "等待",
+    "value": "固定值",
+    "last_good": "上次成功的结果",
+    "Settled by": "确认方式",
+    "reconcile": "对账",
+    "person": "人工",
+    "late": "迟到的结果",
+    "key": "业务键",
     _ADVICE["failed"]: "请查看步骤 {step}：{tool} 没有给出结果。",
     _ADVICE["fallback"]: "请核对步骤 {step} 的结果：{tool} 失败后使用了降级方案。",
     _ADVICE["strayed"]: "请核对步骤 {step} 的结果：它不符合 {tool} 的契约。",
@@ -137,8 +144,18 @@ def _details(step: StepAccount, say: _Words) -> Iterator[str]:
         yield f"{say('Why')}: {_code(call.reason)}"
     if call.undoes:
         yield f"{say('Undoes')}: {_code(call.undoes.id)}"
-    yield f"{say('In')}: {_code(call.arguments)}"
-    yield from dict.fromkeys(note for fact in step.facts for note in _notes(fact, say))
+    shown = call.arguments
+    if call.tool == WAIT_TOOL:  # its question is in its inbox item
+        shown = " ".join(str(call.arguments[key]) for key in ("name", "seconds") if key in call.arguments)
+    yield from [f"{say('In')}: {_code(shown)}"] if shown or call.tool != WAIT_TOOL else ()
+    tool = (call.asked or call).tool
+    for fact in step.facts:
+        if isinstance(fact, ev.CallPlanned) and fact.tool != tool:
+            tool = fact.tool
+            yield f"{say('Fallback')}: {_code(tool)}"
+        yield from _notes(fact, say)
+    if call.source in ("reconcile", "person", "late", "key") and call.tool != WAIT_TOOL:
+        yield f"{say('Settled by')}: {say(call.source)}"
     if call.ended:
         yield (
             f"{say('Error')}: {_code(call.error.message)}"
@@ -153,8 +170,8 @@ def _notes(fact: ev.Fact, say: _Words) -> Iterator[str]:
             yield f"{say('Rule')} {_code(fact.rule)}: {say(fact.outcome)}"
         case ev.AttemptFailed():
             yield f"{say('Attempt')}: {say(fact.outcome)}, {_code(fact.error.message)}"
-        case ev.FallbackUsed():
-            yield f"{say('Fallback')}: {_code(fact.stand_in)}"
+        case ev.FallbackUsed(stand_in="value" | "last_good"):
+            yield f"{say('Fallback')}: {say(fact.stand_in)}"
         case ev.PlanCheapened():
             yield f"{say('Cheaper')}: {_code(codec.as_text(fact.swaps))}"
         case ev.ItemOpened():

@@ -14,8 +14,7 @@ from surefoot.core.errors import Failure, InvalidValue, SurefootError
 from surefoot.core.messages import ANSWER_TOOL
 from surefoot.core.state import Call, RunState
 from surefoot.kernel.approvals import why_forced
-from surefoot.kernel.definition import REASON
-from surefoot.tools.builtin import read_result
+from surefoot.kernel.definition import BUILT_IN, REASON
 from surefoot.tools.contract import problem, shown
 from surefoot.tools.tool import Tool
 
@@ -96,11 +95,11 @@ def _permitted(driver: Driver, name: str, written: Call | None) -> Tool:
     definition, state = driver.definition, driver.state
     caller = state.start.caller
     tool = definition.find(name) if written else definition.tools.get(name)
-    if tool and (not written or state.offered is None or tool.name in state.offered or tool is read_result):
+    if tool and (not written or state.offered is None or tool.name in state.offered or tool.kind in BUILT_IN):
         return tool
     if name == ANSWER_TOOL and definition.output:
         raise SurefootError(f"Call {name} alone, once you have the other results.", code="early_answer")
-    offered = [spec.name for spec in definition.offer(caller.roles, caller.grants, state.offered, False)]
+    offered = [spec.name for spec in definition.offer(caller.roles, caller.grants, state.offered, ())]
     nearest = ", ".join(difflib.get_close_matches(name, offered, n=20, cutoff=0)) or "none"
     raise SurefootError(f"There is no tool named {shown(name)}. Tools: {nearest}.", code="unknown_tool")
 

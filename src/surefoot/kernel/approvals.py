@@ -19,10 +19,11 @@ def why_forced(state: RunState, tool: Tool, untrusted: bool, key: str | None) ->
     """Why a write needs approval, whatever its tool's own rules say."""
     if tool.effect == "read" or tool.kind not in ("function", "undo"):
         return ""
-    if state.doubted and any(name in state.doubted for name in tool.known_as):
+    names = (*tool.known_as, tool.substitute) if tool.substitute else tool.known_as  # it does the same work
+    if state.doubted and any(name in state.doubted for name in names):
         return f"An earlier call to {tool.name} is still in doubt, and this one may repeat it."
     written = guarded(state) if state.written or state.abandoned else None
-    for name in (*tool.known_as, EVERY_TOOL) if written else ():
+    for name in (*names, EVERY_TOOL) if written else ():
         before = written and written.get(name)
         if before and (key is None or before.keys is None or key in before.keys):
             return f"This may repeat a write from another branch: {before.where}."

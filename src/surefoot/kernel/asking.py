@@ -9,19 +9,23 @@ import time
 from asyncio import CancelledError
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from surefoot import threads
 from surefoot.core import codec, faults
 from surefoot.core import events as ev
-from surefoot.core.errors import Failure
-from surefoot.core.messages import Message, Usage
+from surefoot.core.commands import AskModel, AskPlan
+from surefoot.core.errors import Failure, StoreError
+from surefoot.core.messages import Message
 from surefoot.core.policy import DEFAULT_MODEL_SECONDS
-from surefoot.kernel import budgets
+from surefoot.core.telling import CUT_SHORT
+from surefoot.kernel import context, offering
 from surefoot.kernel.plans.prompt import brief
+from surefoot.kernel.pricing import priced, usage_of
 from surefoot.models.base import Form, Model, ModelError, ModelReply, ModelRequest, OnToken, ToolSpec, Way
+from surefoot.tools.builtin import read_result, search_history, search_tools
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
@@ -30,14 +34,54 @@ MODEL_JOB = ""
 """The key of a model turn among a driver's jobs. A call's key is its step."""
 
 LONGEST_RETRY_AFTER = 120.0
+_WAY_SECONDS = 600
+"""A refusal may have been for another cause, so a better way is tried again after this."""
 
 
-async def take_turn(driver: Driver, only: tuple[str, ...] | None, *, planning: bool = False) -> None:
+class _Task(NamedTuple):
+    instructions: str
+    tools: tuple[ToolSpec, ...]
+    form: ToolSpec | None
+
+
+async def _task(driver: Driver, command: AskModel | AskPlan) -> _Task:
+    """Recall, select tools and make room, and say what is to be asked."""
+    state, definition, conversation = driver.state, driver.definition, driver.conversation
+    caller, planning = state.start.caller, type(command) is AskPlan
+    if driver.heard != len(state.request):
+        await context.recall_for_request(driver, planning=planning)
+    only = command.tools if isinstance(command, AskModel) else None
+    choosing = only is None and definition.selection is not None
+    if choosing:
+        only = await offering.choose(driver, planning=planning)
+    if isinstance(command, AskPlan):
+        cards = [card for fact in state.recalled for card in fact.cards]
+        instructions, form = brief(definition, caller, state.start.variant, only)
+        task = _Task("\n".join([instructions, *dict.fromkeys(cards)]), (), form)
+    elif command.schema:
+        task = _Task(definition.instructions, (), ToolSpec("submit", "Give your reply.", command.schema))
+    else:
+        extras = (read_result,) * bool(state.blobs or conversation.results) + (search_tools,) * choosing
+        extras += (search_history,) * bool(state.window or conversation.window)
+        task = _Task(
+            definition.instructions, definition.offer(caller.roles, caller.grants, only, extras), None
+        )
+    budgeted = definition.context or state.window or conversation.window
+    return await _task(driver, command) if budgeted and await context.fit(driver, *task[:2]) else task
+
+
+async def take_turn(driver: Driver, command: AskModel | AskPlan) -> None:
     state, definition, conversation = driver.state, driver.definition, driver.conversation
     caller = state.start.caller
     driver.reply_due_at = math.inf
-    task = brief(definition, caller, state.start.variant) if planning else None
-    prompt = conversation.prompt(task.instructions if task else definition.instructions, state)
+    try:
+        task = await _task(driver, command)
+    except StoreError:
+        raise
+    except Exception as misfit:  # such as an embedder that is named wrongly
+        driver.reply_due_at = None
+        return driver.stop("failed", Failure.of(misfit, hint="Fix the cause, then resume the run."), misfit)
+    prompt = conversation.prompt(task.instructions, state, marked=definition.context is not None)
     if conversation.unloaded and state.calls:
         await driver.journal.commit()  # a tool's files may still be on their way to the store
     while conversation.unloaded:
@@ -47,7 +91,7 @@ async def take_turn(driver: Driver, only: tuple[str, ...] | None, *, planning: b
     sink = driver.scheduler.watches.token_sink(caller.tenant, state)
     request = ModelRequest(
         prompt,
-        definition.offer(caller.roles, caller.grants, only, bool(state.blobs or conversation.results)),
+        task.tools,
         state.turns,
         conversation.files,
         conversation.memo,
@@ -56,21 +100,27 @@ async def take_turn(driver: Driver, only: tuple[str, ...] | None, *, planning: b
     )
     errors: list[Exception] = []
     models = definition.models_for(state.start.model) if state.start.model else definition.models
-    if task and not state.start.model:
+    only = command.tools if isinstance(command, AskModel) else ()
+    if type(command) is AskPlan and not state.start.model:
         models = definition.variant_models.get(state.start.variant, models)
     for model in models:
         error = await (
-            _ask_in_form(driver, model, request, task.form) if task else _ask(driver, model, request, only)
+            _ask_in_form(driver, model, request, task.form)
+            if task.form
+            else _ask(driver, model, request, only)
         )
         if error is None:
-            return
+            return context.anchor(driver, *task[:2]) if definition.context else None
         errors.append(error)
+    if getattr(errors[0], "too_long", False) and await context.fit(driver, *task[:2], overflowed=True):
+        driver.reply_due_at = None
+        return None  # the strategy asks again
     failure = _failure(errors[0])
     if len(errors) > 1:
         causes = (f"{m.name}: {_failure(e).message}" for m, e in zip(models, errors, strict=True))
         failure = replace(failure, message="Every model failed.\n" + "\n".join(causes))
     driver.reply_due_at = None
-    driver.stop("failed", failure, errors[0])
+    return driver.stop("failed", failure, errors[0])
 
 
 def _note(streamed: list[str], sink: OnToken | None, kind: Literal["token", "reasoning"], text: str) -> None:
@@ -90,23 +140,28 @@ async def _ask_in_form(
     """Go down the model's ways while its server refuses them, and remember the one that works."""
     ways: Sequence[Way] = getattr(model, "ways", ("prompt",))
     refused, error = driver.definition.ways, None
-    for index in range(min(refused.get(model.name, 0), len(ways) - 1), len(ways)):
+    first, until = refused.get(model.name, (0, 0))
+    first = min(first, len(ways) - 1) if time.monotonic() < until else 0
+    for index in range(first, len(ways)):
         tools = (spec,) if ways[index] == "tool" else ()
         formed = replace(request, tools=tools, on_token=None, watched=False, form=Form(ways[index], spec))
         error = await _ask(driver, model, formed, ())
-        if error is None and driver.owns(MODEL_JOB):
-            refused[model.name] = index
-        if not (isinstance(error, ModelError) and error.trouble in ("refused", "damaged")):
+        if error is None and index > first and driver.owns(MODEL_JOB):
+            refused[model.name] = index, time.monotonic() + _WAY_SECONDS
+        if not (
+            isinstance(error, ModelError) and error.trouble in ("refused", "damaged") and not error.too_long
+        ):
             break
     return error
 
 
 def _as_text(reply: ModelReply, spec: ToolSpec) -> ModelReply:
-    """So that it calls nothing, and reads the same to any model later. Cut short, it will not parse."""
+    """So that it calls nothing, and reads the same to any model later."""
     message = reply.message
     given = [call.arguments for call in message.calls if call.name == spec.name]
     strays = [codec.as_text({"call": call.name, "arguments": call.arguments}) for call in message.calls]
     text = given[-1] if given else message.text if "{" in message.text else "\n".join(strays) or message.text
+    text += f"\n{CUT_SHORT}" if reply.truncated else ""
     return ModelReply(Message("assistant", text, reasoning=message.reasoning), reply.usage)
 
 
@@ -133,7 +188,7 @@ async def _ask(
             usage = error.usage if isinstance(error, ModelError) else None
             driver.reset_tokens()
             driver.record(
-                ev.ModelFailed(step, model.name, _failure(error), usage and _priced(driver, model, usage))
+                ev.ModelFailed(step, model.name, _failure(error), usage and priced(driver, model, usage))
             )
             delay = _delay(driver, error, attempts)
             if delay is None:
@@ -145,7 +200,8 @@ async def _ask(
                     _overdue(driver, 0)
                 driver.reply_due_at = None
                 driver.streamed.clear()
-                usage = _usage(driver, model, request, reply)
+                driver.conversation.reported = reply.usage.input if reply.usage else 0
+                usage = usage_of(driver, model, request, reply)
                 took = round((time.monotonic() - began) * 1000)
                 driver.record(
                     ev.ModelReplied(
@@ -206,29 +262,3 @@ def _delay(driver: Driver, error: Exception, attempts: int) -> float | None:
     if error.retry_after is None:
         return retry.delay(attempts, random.random() / 2)
     return error.retry_after if error.retry_after <= LONGEST_RETRY_AFTER else None
-
-
-def _usage(driver: Driver, model: Model, request: ModelRequest, reply: ModelReply) -> Usage | None:
-    usage = reply.usage
-    if usage is None and budgets.needs_usage(driver.state):
-        usage = Usage(
-            _estimate(request.messages), _estimate([reply.message])
-        )  # so that the budget still binds
-    return usage and _priced(driver, model, usage)
-
-
-def _estimate(messages: Sequence[Message]) -> int:
-    texts = (text for m in messages for text in (m.text, m.reasoning, *(call.arguments for call in m.calls)))
-    return sum(len(text.encode(errors="replace")) for text in texts) // 3 + len(messages)
-
-
-def _priced(driver: Driver, model: Model, usage: Usage) -> Usage:
-    if usage.cost or getattr(model, "price", None) is not None:
-        return usage
-    from surefoot.models import cost_of
-
-    cost = cost_of(model.name, usage)
-    if cost is None and budgets.binds(driver.state, "cost"):
-        hint = "Give the model a price=, or take cost out of the budget; then resume the run."
-        driver.stop("failed", Failure("price_unknown", f"No price is known for {model.name}.", hint))
-    return replace(usage, cost=cost or 0.0)

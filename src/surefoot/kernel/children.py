@@ -8,6 +8,7 @@ from surefoot.core import events as ev
 from surefoot.core import faults, writes
 from surefoot.core.commands import STEP_FAILED
 from surefoot.core.errors import Failure, InvalidValue
+from surefoot.core.plans import InvalidPlan
 from surefoot.core.policy import Budget
 from surefoot.core.signals import ChildReport, Resume
 from surefoot.core.state import Call
@@ -75,6 +76,7 @@ def _child(
         written=writes.merged(writes.guarded(state), None if origin else skills.written(state, call)),
         variant=definition.variant_for(None, start.caller, start.session or state.root),
         bound=rules.for_child() if rules else None,
+        needs=state.needs if definition.models else {},
         supplied=call.step in state.reply_steps and MORE in tool.input_schema["properties"],
     )
     return new_run(new_run_id(), first, [definition.blob], owned=False)[0], first.share
@@ -120,6 +122,7 @@ def report(driver: Driver, end: ev.RunEnded, output: object, need: ev.Need | Non
             tuple(state.writes),
             starved,
             rules.for_parent() if (rules := driver.rules) else (),
+            skills.changes(state) if state.turns else {},
         )
         driver.journal.stage(signals=(parent.run, ChildReport(ended, output, end.error, need)))
 
@@ -129,10 +132,11 @@ def receive(driver: Driver, report: ChildReport) -> list[ev.Fact]:
     call = state.calls[ended.step]
     if not call.awaits_child:
         return []
-    if report.need and isinstance(tool := driver.tool(call), AgentTool):
-        return [ended, *skills.paused(call, report.need, tool.input_of(call.arguments))]
+    input = tool.input_of(call.arguments) if isinstance(tool := driver.tool(call), AgentTool) else None
+    if report.need:
+        return [ended, *skills.paused(call, report.need, call.arguments if tool is None else input)]
     if ended.status == "completed":
-        return [ended, results.ended(driver, call, report.output)]
+        return [ended, *skills.finished(state, call, input), results.ended(driver, call, report.output)]
     if ended.status == "cancelled":
         failure = Failure(
             "child_cancelled", f"{call.tool} was cancelled, perhaps part way. Do not repeat its work."
@@ -141,7 +145,7 @@ def receive(driver: Driver, report: ChildReport) -> list[ev.Fact]:
     if state.stop or ended.starved:
         return [ended]
     error = report.error or Failure("child_failed", "")
-    harmless = error.code == STEP_FAILED and not ended.writes
+    harmless = error.code in (STEP_FAILED, InvalidPlan.code, "rule") and not ended.writes
     if (harmless or (call.terms and call.terms.catches)) and not {*ended.doubted} - {*state.tools_in_doubt}:
         return [ended, ev.CallEnded(call.step, "failed", error=error)]
     # Told of a failure, the model would start another child, and that would repeat this one's writes.

@@ -9,13 +9,15 @@ from typing import Any, overload
 
 from surefoot.core import codec, writes
 from surefoot.core.errors import Failure
-from surefoot.core.events import RESUMABLE, Need, Origin, RunEnded, SessionJoined, Written
+from surefoot.core.events import RESUMABLE, Need, Origin, RunEnded, SessionJoined, WindowMoved, Written
 from surefoot.core.messages import Message
 from surefoot.core.rules import Known
 from surefoot.core.state import RunState
 from surefoot.core.telling import NOTICE
 from surefoot.kernel.journal import restore
 from surefoot.kernel.rules import known_in
+from surefoot.memory import layout
+from surefoot.memory.window import Archive, size_of
 from surefoot.store.base import Item, Store
 
 _CACHED_SESSIONS = 256
@@ -73,19 +75,61 @@ class Conversation:
         self.known: list[Known] = []
         """The results of earlier runs, for rules to read."""
         self.needs: dict[str, Need] = {}
+        self.window: WindowMoved | None = None
+        """As the earlier runs left it."""
+        self.archive: Archive | None = None
+        self.reported = 0
+        self.scale = 1.0
+        """The tokens that the server reported for the last prompt, over our estimate."""
         self.answered: dict[str, RunEnded] = {}
         """The endings for messages that an earlier run took up, by the runs that brought them."""
         self._system: tuple[Message, ...] = ()
-        self._instructions = ""
+        self._system_text = ""
+        self._shape: tuple[Any, ...] = ()
+        """What the layout of the prompt follows from, besides the messages."""
+        self._shown = self.messages
+        self._laid = self._sized = 0
+        self._size = 0.0
         self._taken = 0
 
-    def prompt(self, instructions: str, state: RunState) -> Prompt:
-        if instructions != self._instructions:  # another agent has spoken in this session
-            self._instructions = instructions
-            self._system = (Message("system", instructions),) if instructions else ()
-            self.memo = {}
+    def prompt(self, instructions: str, state: RunState, *, marked: bool = False) -> Prompt:
         self._take(state.messages)
-        return Prompt(self._system, self.messages)
+        now = state.window or self.window
+        shaped = bool(marked or now or (state.recalled and any(map(layout.aside, state.recalled))))
+        shape = (instructions, state.recalled[:], shaped and (state.run_id, now, marked))
+        if shape != self._shape:
+            system = layout.system_text(instructions, state.recalled)
+            if shaped or self._shown is not self.messages or system != self._system_text:
+                self.memo, self._size, self._sized = {}, 0.0, 0
+            self._shape, self._system_text = shape, system
+            self._system = (Message("system", system),) if system else ()
+            self._shown, self._laid = self.messages, len(self.messages)
+            if shaped:
+                self._shown = layout.shown(
+                    self.messages, self.start, now, state.recalled, marked or bool(now)
+                )
+        elif shaped:
+            self._shown += self.messages[self._laid :]
+            self._laid = len(self.messages)
+        return Prompt(self._system, self._shown)
+
+    def everything(self, state: RunState) -> list[Message]:
+        self._take(state.messages)
+        return self.messages
+
+    @property
+    def start(self) -> int:
+        """Where the present run's messages begin."""
+        return len(self.messages) - self._taken
+
+    def window_of(self, state: RunState) -> WindowMoved | None:
+        return state.window or self.window
+
+    def size(self) -> float:
+        """Of the last prompt's messages, by estimate."""
+        self._size += sum(map(size_of, self._shown[self._sized :]))
+        self._sized = len(self._shown)
+        return self._size
 
     def add_run(self, state: RunState) -> None:
         """Add the rest of a run that has ended."""
@@ -94,7 +138,10 @@ class Conversation:
         self.position += 1
         self.results.update(state.blobs)
         self.noted.update(state.noted)
+        self.window = state.window or self.window
         self.known += reversed(list(known_in(state)))
+        if state.undid:
+            self.known = [known for known in self.known if known.id not in state.undid]
         self.needs = state.needs if state.joined else self.needs
         self.untrusted = self.untrusted or state.untrusted
         self.has_doubts = self.has_doubts or state.left_doubts
@@ -106,6 +153,7 @@ class Conversation:
     def go_back(self, earlier: Conversation) -> None:
         """What was said since is left behind. What was done since is not forgotten."""
         self.messages, self.memo, self._taken = earlier.messages, {}, 0
+        self.window, self.archive, self._shape, self._shown = None, None, (), []
         self.noted, self.known = earlier.noted, earlier.known
         self.unloaded += earlier.unloaded
         self.results |= earlier.results
@@ -134,6 +182,9 @@ class Sessions:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._recent: OrderedDict[tuple[str, str], Conversation] = OrderedDict()
+
+    def clear(self) -> None:
+        self._recent.clear()
 
     async def before(self, tenant: str, session: str, position: int, opener: str | None) -> Conversation:
         conversation = self._recent.pop((tenant, session), None)

@@ -31,7 +31,17 @@ from surefoot.core.errors import Failure, InvalidValue, StoreError, SurefootErro
 from surefoot.core.messages import ANSWER_TOOL, Message
 from surefoot.core.state import Call, NotLoaded, RunState
 from surefoot.core.telling import NOTICE
-from surefoot.kernel import admission, asking, attempts, budgets, results, stopping, undoing
+from surefoot.kernel import (
+    admission,
+    asking,
+    attempts,
+    budgets,
+    distilling,
+    offering,
+    results,
+    stopping,
+    undoing,
+)
 from surefoot.kernel.definition import effect_of
 from surefoot.kernel.items import new_item
 from surefoot.kernel.output import OutputType
@@ -173,9 +183,9 @@ def _ask(driver: Driver, command: AskModel | AskPlan) -> Callable[[], Awaitable[
         if not any(call.awaits_child for call in driver.state.open):  # else one may leave some of its share
             driver.stop(*budgets.spent(driver.state, measure))
         return None
-    if isinstance(command, AskPlan):
-        return partial(asking.take_turn, driver, (), planning=True)
-    return partial(asking.take_turn, driver, None if command.tools is None else tuple(command.tools))
+    if isinstance(command, AskModel) and type(command.tools) not in (tuple, type(None)):
+        command = AskModel(tuple(command.tools or ()), command.schema)
+    return partial(asking.take_turn, driver, command)
 
 
 def _finish(driver: Driver, command: Finish) -> None:
@@ -250,4 +260,11 @@ def _complete(driver: Driver, output: Any, answer_step: str = "", reason: str = 
     closing = _unrun(driver.state, but=answer_step)
     if answer_step:
         closing.append(ev.CallEnded(answer_step, "done", "Accepted."))
-    stopping.end(driver, ev.RunEnded("completed", output, reason=reason), *closing)
+    state, definition, job = driver.state, driver.definition, ""
+    is_fork = state.start.origin and not state.start.origin.replaces  # which may never really have been said
+    if definition.memory and state.turns and not (state.start.mode or is_fork):
+        if definition.learns:
+            offering.learn(driver)
+        if definition.distiller and state.start.caller.user and not state.start.parent:
+            job = distilling.enqueue(driver, state.messages[-1].text if output is UNSET else output)
+    stopping.end(driver, ev.RunEnded("completed", output, reason=reason, job=job), *closing)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.core import codec
 from surefoot.core.commands import UNCOUNTED, Replayed, Strategy
@@ -17,20 +17,27 @@ from surefoot.core.rules import Rule
 from surefoot.core.state import Call
 from surefoot.kernel.hooks import Hooks
 from surefoot.kernel.output import OutputType
+from surefoot.memory.settings import Context, Memory, Selection
 from surefoot.models import resolve_model
 from surefoot.models.base import Model, ToolSpec
 from surefoot.models.schemas import adapt_schema
 from surefoot.store.base import Blob
 from surefoot.strategies.planner import PlanAndExecute
-from surefoot.tools.builtin import AgentTool, adopt_plan, read_result
+from surefoot.tools.builtin import AgentTool, adopt_plan, read_result, search_history, search_tools
 from surefoot.tools.compensation import Compensation
 from surefoot.tools.contract import Contract, shown
 from surefoot.tools.terms import under
 from surefoot.tools.tool import Tool
 from surefoot.tools.waits import any_wait
 
+if TYPE_CHECKING:
+    from surefoot.tools.selection import ToolSelector
+
 REASON = "call_reason"
 """The argument in which a model states its reason, where one is demanded."""
+
+BUILT_IN = ("blob", "inner")
+"""The kinds of tool that are offered only while they are of use."""
 
 _MOST_REMEMBERED = 4096
 
@@ -52,6 +59,11 @@ class Definition:
     undo_on_failure: bool = True
     input: Contract | None = None
     rules: Sequence[Rule] = ()
+    memory: Memory | None = None
+    context: Context | None = None
+    selecting: Selection | None = None
+    distiller: Definition | None = None
+    summariser: Model | None = None
 
     def __post_init__(self) -> None:
         self.tools: dict[str, Tool] = {}
@@ -79,8 +91,11 @@ class Definition:
         self.planner = self.strategy if isinstance(self.strategy, PlanAndExecute) else None
         self.variants = {variant.name: variant for variant in (self.planner.variants if self.planner else ())}
         self.variant_models = {name: [resolve_model(v.model)] for name, v in self.variants.items() if v.model}
-        self.ways: dict[str, int] = {}
-        """For each model, how many of its ways of giving structured output its server has refused."""
+        many = self.selecting is not None and len(self.own_tools) > self.selecting.above
+        self.selection = self.selecting if many else None
+        self.learns = bool(self.memory and (self.selection or (self.planner and self.planner.cards)))
+        self.ways: dict[str, tuple[int, float]] = {}
+        """For each model, how many ways of giving structured output its server refused, and till when."""
         self._remembered: dict[Hashable, Any] = {}
         self.versions = [self]
         """Holds the latest definition of this agent, and is shared by all of them."""
@@ -91,7 +106,16 @@ class Definition:
         self.digest = self.blob.digest
         self.tools.setdefault(READ_TOOL, read_result)
         self.tools[_READER] = self.aliases[READ_TOOL] = read_result
-        self.tools |= {tool.name: tool for tool in (any_wait, adopt_plan)}
+        self.tools |= {tool.name: tool for tool in (any_wait, adopt_plan, search_tools, search_history)}
+        for tool in (search_tools, search_history):
+            alias = tool.name.partition(":")[2]
+            self.aliases[legal_name(tool.name) if alias in self.aliases else alias] = tool
+
+    @functools.cached_property
+    def selector(self) -> ToolSelector:
+        from surefoot.tools.selection import ToolSelector
+
+        return ToolSelector(self.own_tools)
 
     @property
     def latest(self) -> Definition:
@@ -109,7 +133,7 @@ class Definition:
     def own(self, name: str) -> Tool | None:
         """As `find`, without those that every agent has."""
         tool = None if name in UNCOUNTED else self.tools.get(name) or self.aliases.get(name)
-        return None if tool is read_result else tool
+        return None if tool is None or tool.kind in BUILT_IN else tool
 
     def reaches(self, name: str) -> frozenset[str]:
         """The names of the tools that a call to this one may lead to, with its own."""
@@ -125,6 +149,11 @@ class Definition:
 
         found: frozenset[str] = self.remembered(("reaches", name), gather)
         return found
+
+    @functools.cached_property
+    def rules_below(self) -> list[Rule]:
+        below = (child.definition for child in self.children)
+        return [rule for child in below for rule in (*child.rules, *child.rules_below)]
 
     @functools.cached_property
     def all_reached(self) -> frozenset[str]:
@@ -168,13 +197,17 @@ class Definition:
         return tool.name if self.tools[tool.name] is tool else _READER
 
     def _offer(
-        self, roles: tuple[str, ...], grants: tuple[str, ...], only: tuple[str, ...] | None, has_blobs: bool
+        self,
+        roles: tuple[str, ...],
+        grants: tuple[str, ...],
+        only: tuple[str, ...] | None,
+        extras: tuple[Tool, ...],
     ) -> tuple[ToolSpec, ...]:
         caller = Caller(roles=roles, grants=grants)
         specs = [
-            ToolSpec(alias, tool.description, self._offered_schema(tool))
+            ToolSpec(alias, _introduced(tool, alias), self._offered_schema(tool))
             for alias, tool in self.aliases.items()
-            if (has_blobs if tool is read_result else only is None or tool.name in only)
+            if (tool in extras if tool.kind in BUILT_IN else only is None or tool.name in only)
             and caller.may_use(tool.name, tool.permission)
         ]
         return (*specs, self.output.spec) if self.output else tuple(specs)
@@ -203,6 +236,12 @@ class Definition:
 
 _READER = f"surefoot:{READ_TOOL}"
 """Stands for the built-in reader where one of the agent's own tools has its name."""
+
+
+def _introduced(tool: Tool, alias: str) -> str:
+    """Instructions call a tool by its own name, which the alias may not show, as where that is Chinese."""
+    known = alias == tool.name or tool.name in tool.description or tool.kind in BUILT_IN
+    return tool.description if known else f"{tool.name}: {tool.description}"
 
 
 def _real_names(tool: Tool) -> dict[str, str]:

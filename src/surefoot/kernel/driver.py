@@ -33,6 +33,7 @@ from surefoot.kernel.journal import Journal
 from surefoot.kernel.modes import definition_for
 from surefoot.kernel.rules import Rulebook
 from surefoot.kernel.watches import Rest
+from surefoot.memory.memories import inside_run
 from surefoot.store.base import Append, Delivery, NewRun, Record, Release
 from surefoot.tools.tool import Tool
 
@@ -82,6 +83,9 @@ class Driver:
         self.second_looks: set[str] = set()
         """Steps whose doubts are in the inbox, and whose hooks have not been asked."""
         self._context = contextvars.copy_context()
+        self._context.run(inside_run.set, True)
+        self.heard = self.state.recalled[-1].heard if self.state.recalled else -1
+        """How much of the request has been looked up in memory."""
         self._opening = False
         self._notifier: Notifier | None = None
         self._consumed: set[int] = set()
@@ -140,7 +144,9 @@ class Driver:
 
     @property
     def rules(self) -> Rulebook | None:
-        if self.has_agent and (self.definition.rules or self.state.start.bound):
+        if self.has_agent and (
+            self.definition.rules or self.state.start.bound or self.definition.rules_below
+        ):
             return Rulebook(self.state, self.definition, self.conversation.known)
         return None
 

@@ -11,7 +11,7 @@ import msgspec
 
 from surefoot.core import codec, fold
 from surefoot.core import events as ev
-from surefoot.core.errors import StoreError
+from surefoot.core.errors import NotFound, StoreError
 from surefoot.core.state import Call, RunState
 from surefoot.core.writes import UNDO_KEY
 from surefoot.store.base import Append, CallInfo, Item, Lease, Record, Release, Store
@@ -57,6 +57,8 @@ def replay(
     seq = state.seq if state else 0
     for record in records:
         seq += 1
+        if record.payload is None:
+            raise NotFound(f"Run {run_id!r} has been erased.", code="erased")
         try:
             if record.seq != seq:
                 raise LookupError("it is missing")

@@ -21,6 +21,7 @@ from surefoot.kernel import (
     deploys,
     doubts,
     fallbacks,
+    inner,
     items,
     results,
     stopping,
@@ -60,7 +61,7 @@ def movable(driver: Driver) -> Iterator[Call]:
             else:
                 yield call
         elif (call.starved and children.must_wait(driver, call)) or (
-            rules and tool and not call.unknown and rules.waits(call, tool)
+            rules and not (call.unknown or call.child) and rules.waits(call)
         ):
             continue
         # A call that is held back still asks for its approval now, so that a person sees them all at once.
@@ -100,6 +101,8 @@ async def move(driver: Driver, call: Call) -> None:
         waits.move(driver, call)
     elif tool.kind == "undo":
         await undoing.begin(driver, call)
+    elif tool.kind == "inner":
+        await inner.carry_out(driver, call)
     elif tool.kind == "blob":
         driver.record(await results.read_on(driver, call))
     elif call.retry_at and (wait := call.retry_at - time.time()) > 0:

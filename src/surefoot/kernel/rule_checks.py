@@ -9,8 +9,10 @@ from surefoot.core.references import Path
 from surefoot.core.rules import Rule
 from surefoot.kernel.definition import Definition
 from surefoot.tools.arguments import check_fields
-from surefoot.tools.tool import naming
-from surefoot.tools.wiring import types_at
+from surefoot.tools.builtin import AgentTool
+from surefoot.tools.contract import Contract
+from surefoot.tools.tool import Tool, naming
+from surefoot.tools.wiring import check_path
 
 
 def check_rules(definition: Definition, rules: Sequence[Rule], *, shared: bool = False) -> None:
@@ -23,18 +25,23 @@ def check_rules(definition: Definition, rules: Sequence[Rule], *, shared: bool =
             for name in (*rule.governed, *rule.watched):
                 if not shared and name not in (names := definition.all_reached):
                     raise ConfigError(f"There is no tool {name!r}.", hint=suggestion(name, names, "tools"))
-                if tool := definition.own(name):
-                    check_fields("`same`", rule.same, tool.input_schema)
+                if takes := _takes(definition.own(name)):
+                    check_fields("`same`", rule.same, takes.schema)
             for path in rule.condition.sure_paths if rule.condition else ():
                 _check_path(definition, rule, path)
+
+
+def _takes(tool: Tool | None) -> Contract | None:
+    fields = tool.agent.definition.input if isinstance(tool, AgentTool) else None
+    return fields if fields and "properties" in fields.schema else tool.input if tool else None
 
 
 def _check_path(definition: Definition, rule: Rule, path: Path) -> None:
     """A misspelt field would otherwise show only as every call being refused."""
     try:
         if path[0] == "facts" and (tool := definition.own(path[1])):
-            types_at(tool.gives, path[1:])
+            check_path(tool.gives, path[1:])
         for tool in map(definition.own, rule.governed) if path[0] == "arguments" else ():
-            types_at(tool.input if tool else None, path)
+            check_path(_takes(tool), path)
     except InvalidValue as error:
         raise ConfigError(error.message, hint="Correct the condition.") from None

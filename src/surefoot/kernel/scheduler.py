@@ -134,8 +134,9 @@ class Scheduler:
         if self.drivers.get(key) is driver:
             del self.drivers[key]
         state = driver.state
-        if not driver.error and (state.start.session or state.start.parent or state.status != "completed"):
-            self.sweep()  # its release may have woken a parent, a child, the next in its session, or itself
+        done = state.end and state.end.status == "completed" and not state.end.job
+        if not driver.error and (state.start.session or state.start.parent or not done):
+            self.sweep()  # it may have woken a parent, a child, a job, the next in its session, or itself
         if self.watches:
             self.watches.notify(*key)
             self.watches.notify(key[0], state.root)

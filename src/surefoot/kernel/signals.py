@@ -101,7 +101,10 @@ def _decided(driver: Driver, decision: Decision) -> list[ev.Fact]:
             who = "A person" if decision.source == "person" else "The tool's reconcile hook"
             confirmed = f"{who} confirmed that this call took effect. Its result is not known."
             undo = results.undo_arguments(driver.tool(call), call, None)
-            return [closed, ev.CallEnded(item.step, "done", confirmed, source=decision.source, undo=undo)]
+            return [
+                closed,
+                ev.CallEnded(item.step, "done", confirmed, source=decision.source, undo=undo, blank=True),
+            ]
         case "happened" | "answered":
             return [
                 closed,

@@ -33,7 +33,22 @@ def paused(call: Call, need: ev.Need, input: Any) -> list[ev.Fact]:
     return [ev.SkillPaused(call.step, _key(call.tool, input), need), _question(call, need)]
 
 
+def finished(state: RunState, call: Call, input: Any) -> list[ev.Fact]:
+    key = _key(call.tool, input) if state.needs else ""
+    return [ev.SkillPaused(call.step, key)] if key in state.needs else []
+
+
+def changes(state: RunState) -> dict[str, ev.Need | None]:
+    before = state.start.needs
+    return {
+        key: state.needs.get(key)
+        for key in (*before, *state.needs)
+        if state.needs.get(key) != before.get(key)
+    }
+
+
 def _key(tool: str, input: Any) -> str:
+    input = {k: v for k, v in input.items() if k != MORE} if isinstance(input, dict) else input
     return codec.fingerprint([tool, input])
 
 
@@ -54,8 +69,11 @@ async def way_in(driver: Driver, call: Call, input: Any) -> tuple[list[ev.Fact],
             gone = f"What {call.tool} had done was undone, so it cannot go on. Start it afresh."
             return [ev.SkillPaused(call.step, key), refusal(call.step, "undone", gone)], None
     need, answer = state.needs.get(key), call.arguments.get(MORE)
+    need = need if need and need.run else None
     if need is None and answer is not None:
-        waiting = [shown(other.input) for other in state.needs.values() if other.tool == call.tool]
+        waiting = [
+            shown(other.input) for other in state.needs.values() if other.tool == call.tool and other.run
+        ]
         advice = f"It waits with: {'; '.join(waiting)}." if waiting else f"Leave out {MORE}."
         message = f"{call.tool} has asked for nothing with these arguments. {advice}"
         return [refusal(call.step, "bad_arguments", message)], None
@@ -68,7 +86,7 @@ async def way_in(driver: Driver, call: Call, input: Any) -> tuple[list[ev.Fact],
     except InvalidValue as error:
         return [refusal(call.step, "bad_arguments", f"{MORE} does not fit: {error.message}.")], None
     origin = ev.Origin(need.run, need.seq, replaces=True, results={need.step: answer})
-    return [ev.SkillPaused(call.step, key)], origin
+    return [ev.SkillPaused(call.step, key, replace(need, run=""))], origin
 
 
 def _fitted(answer: Any, schema: dict[str, Any] | None) -> Any:

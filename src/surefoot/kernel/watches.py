@@ -44,6 +44,7 @@ class Rest(Struct, frozen=True):
     partial: str
     signals: tuple[str, ...]
     undone: bool
+    job: str
     cause: BaseException | None = None
     ahead: RunInfo | None = None
     hooks: asyncio.Task[None] | None = None
@@ -60,6 +61,7 @@ class Rest(Struct, frozen=True):
             _partial(state),
             () if state.end else state.awaited,
             state.undone is not None,
+            state.end.job if state.end else "",
         )
         return cls(state.run_id, state.root, state.start, state.seq, *outcome, **more)
 

@@ -74,11 +74,14 @@ class ModelError(SurefootError):
         hint: str = "",
         retry_after: float | None = None,
         usage: Usage | None = None,
+        too_long: bool = False,
     ) -> None:
         super().__init__(message, hint=hint, code=f"model_{trouble}")
         self.trouble = trouble
         self.retry_after = retry_after
         self.usage = usage
+        self.too_long = too_long
+        """The prompt does not fit the model, so a shorter one may be tried."""
 
 
 class Model(Protocol):

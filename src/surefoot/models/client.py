@@ -80,6 +80,7 @@ class Client(ABC):
             hint=error.hint,
             retry_after=error.retry_after,
             usage=self._charge(error.usage),
+            too_long=error.too_long,
         )
 
 

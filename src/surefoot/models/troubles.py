@@ -15,6 +15,7 @@ _QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits)|billing_(error|hard_limit|not_active)|spend[_ ]limit|arrearage"
     r"|credit[_ ]balance|exceeded_current_quota|api usage limits|quotaid\W+\w*perday"
 )
+_SHORTEN = "Shorten the input, lower `max_tokens`, or use a model with more context."
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window)|(prompt|input) is too long|request[_ ]too[_ ]large"
     r"|range of input length|input token count.*exceeds"
@@ -75,7 +76,7 @@ def classify(
     elif status == 402 or (_QUOTA.search(text) and not (quota_is_throttling and status == 429)):
         trouble, hint = "quota", "Add credit or raise the account's limit, or add a fallback model."
     elif status == 413 or _TOO_LONG.search(text):
-        trouble, hint = "refused", "Shorten the input, lower `max_tokens`, or use a model with more context."
+        trouble, hint = "refused", _SHORTEN
     elif status == 429:
         trouble, hint = "throttled", "Run fewer calls at once, raise the rate limit, or add a fallback model."
     elif status in (401, 403) or _BAD_KEY.search(text):
@@ -92,7 +93,9 @@ def classify(
     if wait is None and (delay := re.search(r'"retrydelay":"(\d+(?:\.\d+)?)s"', text)):  # Gemini
         wait = float(delay[1])
     lead = f"HTTP {error.status}" if error.status >= 300 else "The reply holds an error"
-    return ModelError(trouble, f"{lead}: {error.words}", hint=hint, retry_after=wait)
+    return ModelError(
+        trouble, f"{lead}: {error.words}", hint=hint, retry_after=wait, too_long=hint == _SHORTEN
+    )
 
 
 def _inner_status(fields: dict[str, Any], text: str) -> int:

@@ -18,6 +18,7 @@ from surefoot.core.events import Ending, ItemKind, Verdict
 from surefoot.core.policy import Decider, IfBusy
 from surefoot.core.signals import Signal, Steer
 from surefoot.core.state import Status
+from surefoot.store.memories import Addition, MemoryStore
 
 RunStatus = Literal["queued"] | Status
 """`queued`: behind an earlier run of its session."""
@@ -197,6 +198,7 @@ class Append(Struct, gc=False):
     """In order: a run, a step, and a business key's address to take if free, or None to free the step's."""
     last_good: Sequence[tuple[str, int]] = ()
     """An address, and the event that holds the latest result for it."""
+    memories: Sequence[Addition] = ()
     release: Release | None = None
 
 
@@ -249,7 +251,7 @@ class Pruned(Struct, frozen=True):
     """The tenant and run to go on after, if there may be more."""
 
 
-class Store(Protocol):
+class Store(MemoryStore, Protocol):
     """Entering opens it. Entries nest, and the last exit closes it."""
 
     lease_seconds: float

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from surefoot.core import codec
-from surefoot.core.commands import STEP_FAILED, Abandon, Block, Command, Fail, Finish
+from surefoot.core.commands import STEP_FAILED, WAIT_TOOL, Abandon, Block, Command, Fail, Finish
 from surefoot.core.conditions import compiled
 from surefoot.core.errors import Failure, InvalidValue
 from surefoot.core.policy import Terms
@@ -106,6 +106,7 @@ class _Walk:
         self._error = self._last.error if self._last else None
         self._failed = state.node
         self._reasons: list[str] = []
+        self._output: Any = UNSET
 
     def commands(self) -> Sequence[Command]:
         states, last = self._machine.states, self._last
@@ -132,6 +133,11 @@ class _Walk:
                 return node.on_true if holds else node.on_false, None
             except InvalidValue as trouble:
                 error = Failure.of(trouble)
+        if error is None and node.output is not UNSET:
+            try:
+                self._output = resolved(node.output, self._value)
+            except InvalidValue as trouble:
+                error = Failure.of(trouble)
         if error is None:
             return node.on_success or node.exits["success"], None
         self._error, self._failed = error, node.name
@@ -149,12 +155,12 @@ class _Walk:
 
     def _has_result(self, name: str) -> bool:
         call = nodes.last_call(self._state, name)
-        return bool(call and call.status == "done")
+        return bool(call and call.status == "done" and not call.blank)
 
     def _value(self, name: str) -> Any:
         state, last, error = self._state, self._last, self._error
         if name == "output":
-            return state.whole(last) if last and last.status == "done" else None
+            return state.whole(last) if last and self._has_result(last.node) else None
         if name == "error":
             return error and {"code": error.code, "message": error.message, "state": self._failed}
         if name == "visits":
@@ -167,7 +173,7 @@ class _Walk:
         if len(state.calls) >= limit * (state.resumes + 1):
             hint = "Bound the loop with `visits`, raise max_steps, or resume the run to allow as many again."
             return Fail(f"The machine has taken {len(state.calls)} steps.", hint, code="budget_steps")
-        return nodes.call_for(
+        call = nodes.call_for(
             state,
             node.name,
             node.tool,
@@ -177,13 +183,15 @@ class _Walk:
             terms=node.terms,
             parent=self._last.step if self._last else "",
         )
+        if node.tool == WAIT_TOOL:  # a question may be one reference, to any value
+            call.arguments["detail"] = codec.as_text(call.arguments["detail"])
+        return call
 
     def _ending(self, node: State, target: str, error: Failure | None) -> Command:
         why = "; ".join(self._reasons)
         try:
             if target == END:
-                template = "${output}" if error or node.output is UNSET else node.output
-                return Finish(resolved(template, self._value), why)
+                return Finish(self._value("output") if self._output is UNSET else self._output, why)
             if node.fail and not error:
                 return Fail(codec.as_text(resolved(node.fail, self._value)), code=STEP_FAILED)
         except InvalidValue as trouble:

@@ -12,7 +12,7 @@ from surefoot.core.policy import Terms
 from surefoot.core.references import missing, resolved
 from surefoot.core.state import Call, RunState
 
-_RESERVED = re.compile(r"m\d+(\.\d+)?|#\d+|plan@\d+")
+_RESERVED = re.compile(r"m\d+(\.\d+)?|#\d+|plan@\d+|.*:\d+", re.DOTALL)
 
 
 def last_call(state: RunState, node: str) -> Call | None:
@@ -25,6 +25,8 @@ def result_of(state: RunState, node: str) -> Any:
         return state.input
     if call is None or call.status != "done":
         raise missing(f"{node} has no result: it {'failed' if call else 'has not run'}.")
+    if call.blank:
+        raise missing(f"{node} happened, but its result is not known.")
     return state.whole(call)
 
 
@@ -42,8 +44,6 @@ def call_for(
     before = last_call(state, node)
     visit = before.visit + 1 if before else 1
     step = node if visit == 1 and not _RESERVED.fullmatch(node) else f"{node}:{visit}"
-    while step in state.calls:  # another node has such a name
-        step += "'"
     try:
         arguments, problem = resolved(template, value_of), None
     except InvalidValue as error:

@@ -55,7 +55,8 @@ class FollowPlan:
     def _output(self, state: RunState, plan: Progress) -> Any:
         if self.output is not UNSET:
             return resolved(self.output, partial(nodes.result_of, state))
-        return {name: nodes.result_of(state, name) if name in plan.done else None for name in plan.order}
+        known = {name for name in plan.done if not state.calls[state.nodes[name]].blank}
+        return {name: nodes.result_of(state, name) if name in known else None for name in plan.order}
 
 
 def proposal_step(number: int) -> str:

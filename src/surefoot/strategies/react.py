@@ -48,9 +48,7 @@ def _pause(state: RunState, breakpoints: Mapping[str, str]) -> Sequence[Command]
         for name in _names(call, breakpoints) if call.status in ("open", "done") else ():
             stop = state.calls.get(step := f"{name}@{call.step}")
             if stop is None and call.ended:
-                return [
-                    Wait("breakpoint", name, f"{call.tool} gave: {codec.as_text(call.result)}").call(step)
-                ]
+                return [Wait("breakpoint", name, f"{call.tool} → {codec.as_text(call.result)}").call(step)]
             if stop is None or not stop.ended:
                 return []
             if stop.error:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from surefoot.core.conditions import Condition
 from surefoot.core.errors import ConfigError, Failure, suggestion
 from surefoot.core.policy import Decider, check_number
-from surefoot.tools.arguments import ByName, check_fields
+from surefoot.tools.arguments import ByName, check_fields, with_defaults
 from surefoot.tools.contract import Contract
 
 
@@ -60,12 +60,10 @@ def as_rules(given: Rules) -> list[Approval]:
 
 def rule_for(rules: Sequence[Approval], contract: Contract, arguments: Any) -> tuple[Approval, str] | None:
     """The first rule that holds, and a note. One that cannot be worked out holds: a bug must not approve."""
-    properties = contract.schema.get("properties", {}).items()
-    defaults = {name: p["default"] for name, p in properties if isinstance(p, dict) and "default" in p}
     for rule in rules:
         try:
             given = contract.convert(arguments) if isinstance(rule.when, ByName) else arguments
-            if not rule.when or rule.when(defaults | given):
+            if not rule.when or rule.when(with_defaults(contract.schema, given)):
                 return rule, ""
         except Exception as error:
             return rule, f"Its rule could not be worked out: {Failure.of(error).message}"

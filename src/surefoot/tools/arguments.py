@@ -72,3 +72,10 @@ class ByName:
 
     def __call__(self, arguments: Mapping[str, Any]) -> Any:
         return self._function(**{n: v for n, v in arguments.items() if self._takes_all or n in self.names})
+
+
+def with_defaults(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    properties = schema.get("properties", {}).items()
+    return {
+        name: p["default"] for name, p in properties if isinstance(p, dict) and "default" in p
+    } | arguments

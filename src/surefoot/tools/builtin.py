@@ -6,6 +6,7 @@ from typing import Any
 
 from surefoot.core.commands import PLAN_TOOL
 from surefoot.core.messages import READ_TOOL
+from surefoot.tools.arguments import with_defaults
 from surefoot.tools.contract import Contract, boxed
 from surefoot.tools.tool import Tool
 
@@ -49,6 +50,14 @@ class AgentTool(Tool):
     def input_of(self, arguments: dict[str, Any]) -> Any:
         return arguments["input"] if self._boxed else {k: v for k, v in arguments.items() if k != MORE}
 
+    def in_full(self, arguments: dict[str, Any]) -> Any:
+        """A skill's fields are the same to a rule, however its caller passes them."""
+        input = arguments.get("input") if self._boxed and "input" in arguments else arguments
+        if not isinstance(input, dict):
+            return arguments
+        typed = self.agent.definition.input
+        return with_defaults(typed.schema, input) if typed else input
+
     @property
     def gives(self) -> Contract | None:
         output = self.agent.definition.output
@@ -66,6 +75,27 @@ class _Undo(Tool):
 class _ReadResult(Tool):
     kind = "blob"
 
+
+class InnerTool(Tool):
+    """A read of the runtime's own state, which `kernel.inner` carries out."""
+
+    kind = "inner"
+
+    def __init__(self, name: str, description: str = "", schema: dict[str, Any] | None = None) -> None:
+        super().__init__(name, description, schema, effect="read")
+
+
+search_tools = InnerTool(
+    "surefoot:search_tools",
+    "You see only some of your tools. Find others by what they do, and they are offered from then on.",
+    takes("query", "What the tool should do."),
+)
+
+search_history = InnerTool(
+    "surefoot:search_history",
+    "Read earlier messages and results of this conversation that are no longer shown in full.",
+    takes("query", "An id, or words that they contain."),
+)
 
 adopt_plan: Tool = _Plan(PLAN_TOOL, effect="read")
 

@@ -12,7 +12,7 @@ from msgspec import UNSET
 
 from surefoot.core.errors import ConfigError, InvalidValue, suggestion
 from surefoot.tools.approval import as_rules
-from surefoot.tools.arguments import check_fields
+from surefoot.tools.arguments import check_fields, with_defaults
 from surefoot.tools.compensation import Compensation
 from surefoot.tools.context import ToolContext
 from surefoot.tools.contract import Contract
@@ -23,7 +23,7 @@ from surefoot.tools.settings import Settings, ToolOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-Kind = Literal["function", "agent", "wait", "undo", "blob", "plan"]
+Kind = Literal["function", "agent", "wait", "undo", "blob", "plan", "inner"]
 """Who carries a call out. All but `function` are the kernel's own work."""
 
 _OPTIONS = ("name", "description", "input_schema", "run", *ToolOptions.__annotations__)
@@ -115,6 +115,10 @@ class Tool(Settings):
         """Each name that it may have had, as clashes came and went."""
         own = self.full_name.removeprefix(f"{self.group}.")
         return (own, f"{self.group}_{own}") if self.group else (self.name,)
+
+    def in_full(self, arguments: dict[str, Any]) -> Any:
+        """As rules see them: with the defaults of those that were left out."""
+        return with_defaults(self.input_schema, arguments)
 
     def is_among(self, names: Container[str]) -> bool:
         return self.name in names or any(name in names for name in self.known_as)

@@ -10,21 +10,12 @@ from msgspec.structs import replace
 from surefoot.core import codec, writes
 from surefoot.core import events as ev
 from surefoot.core.commands import UNCOUNTED
-from surefoot.core.errors import InvalidValue as InvalidValue
 from surefoot.core.fold.calls import ended
 from surefoot.core.fold.runs import undo_started
 from surefoot.core.fold.table import RULES
 from surefoot.core.fold.turns import add, proposed
 from surefoot.core.messages import Message
-from surefoot.core.messages import ToolCall as ToolCall
-from surefoot.core.messages import Usage as Usage
-from surefoot.core.plans import Progress as Progress
-from surefoot.core.state import Asked as Asked
-from surefoot.core.state import Call as Call
 from surefoot.core.state import RunState
-from surefoot.core.state import Undoing as Undoing
-from surefoot.core.telling import NOTICE as NOTICE
-from surefoot.core.telling import result_message as result_message
 
 
 def begin(run_id: str, start: ev.RunStarted, at: float, origin: RunState | None = None) -> RunState:
@@ -41,6 +32,7 @@ def begin(run_id: str, start: ev.RunStarted, at: float, origin: RunState | None 
         messages=[first],
         request=first.text,
         share=start.share,
+        needs=dict(start.needs),
         written=start.written,
         untrusted=start.untrusted,
         doubted=start.doubted,
@@ -57,7 +49,20 @@ def begin(run_id: str, start: ev.RunStarted, at: float, origin: RunState | None 
 _INHERITED = (
     *("began_at", "messages", "calls", "reply_steps", "open_steps", "offered", "turns", "tool_calls"),
     *("numbered", "completions", "mailbox", "signal_ids", "held", "untrusted", "noted", "blobs"),
-    *("abandoned", "plan", "nodes", "node", "planning", "told", "news", "needs", "request", "resumes"),
+    *(
+        "abandoned",
+        "plan",
+        "nodes",
+        "node",
+        "planning",
+        "told",
+        "news",
+        "needs",
+        "request",
+        "resumes",
+        "done",
+        "undid",
+    ),
 )
 
 
@@ -84,6 +89,7 @@ def _branch(state: RunState, origin: RunState, first: Message) -> None:
     state.open_steps = []
     state.nodes = {call.node: call.step for call in state.calls.values() if call.node}
     state.node = next((call.node for call in reversed(state.calls.values()) if call.node), "")
+    state.done = {tool: [s for s in steps if s in state.calls] for tool, steps in state.done.items()}
     if state.start.parent:  # a skill goes on, and its earlier part has been paid for
         state.tool_calls = 0
     if state.start.origin.new_input and state.turns:

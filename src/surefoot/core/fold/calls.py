@@ -122,8 +122,13 @@ def ended(state: RunState, fact: ev.CallEnded) -> None:
     call.error = fact.error
     call.source = fact.source
     call.files = fact.files
+    call.blank = fact.blank
     call.in_flight = call.unknown = False
     call.resumes = state.resumes
+    if fact.status == "done":
+        state.done.setdefault(call.tool, []).append(fact.step)
+        if call.asked and call.asked.tool != call.tool:
+            state.done.setdefault(call.asked.tool, []).append(fact.step)
     if state.plan and call.node:
         _step_ended(state.plan, call)
     if call.digest:
@@ -158,6 +163,8 @@ def _step_ended(plan: Progress, call: Call) -> None:
 def _wrote(state: RunState, call: Call, undo: dict[str, Any] | None) -> None:
     if state.undoing and state.undoing.started.step == call.step:
         return  # it only asked for the compensations
+    if call.undoes:
+        state.undid.add(call.undoes.id)
     state.writes.append(write := writes.made_by(state, call, undo))
     if state.undoing and state.undoing.started.error and not call.undoes:  # a doubt, settled on the way out
         state.undoing.writes.append(write)
@@ -197,6 +204,10 @@ def _child_ended(state: RunState, fact: ev.ChildEnded) -> None:
     call.child_status, call.spent, call.starved = fact.status, now, fact.starved
     call.reported = fact.writes
     call.known = fact.known
+    for tool in {known.tool for known in fact.known}:
+        state.done.setdefault(tool, []).append(fact.step)
+    for key, need in fact.needs.items():
+        _skill_paused(state, ev.SkillPaused(fact.step, key, need))
     state.usage += now.usage - before.usage
     state.below = ev.Spent(
         below.turns + now.turns - before.turns,

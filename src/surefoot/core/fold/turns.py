@@ -88,3 +88,20 @@ def _output_refused(state: RunState, fact: ev.OutputRefused) -> None:
 @on(ev.RuleApplied)
 def _rule_applied(state: RunState, fact: ev.RuleApplied) -> None:
     state.news = state.news or (not fact.step and fact.outcome != "met")
+
+
+@on(ev.MemoryRecalled)
+def _recalled(state: RunState, fact: ev.MemoryRecalled) -> None:
+    state.recalled.append(fact)
+
+
+@on(ev.WindowMoved)
+def _window_moved(state: RunState, fact: ev.WindowMoved) -> None:
+    state.window = fact
+    if fact.usage:
+        state.usage += fact.usage
+
+
+@on(ev.ToolsSelected)
+def _selected(state: RunState, fact: ev.ToolsSelected) -> None:
+    state.selected = fact.tools

@@ -83,7 +83,11 @@ def _swaps(driver: Driver, plan: Any, steps: Sequence[Step], excess: float) -> d
     definition, savings = driver.definition, []
     for step in steps:
         other = definition.own(definition.tools[step.tool].substitute or "")
-        if other and (saved := _cost(definition, step, step.tool) - _cost(definition, step, other.name)) > 0:
+        if (
+            other
+            and not _is_guarded(driver, step.tool)
+            and (saved := _cost(definition, step, step.tool) - _cost(definition, step, other.name)) > 0
+        ):
             savings.append((saved, step, other.name))
     everything = {step.id: step for step in steps}
     swaps: dict[str, str] = {}
@@ -96,6 +100,13 @@ def _swaps(driver: Driver, plan: Any, steps: Sequence[Step], excess: float) -> d
     except InvalidPlan:
         return {}
     return swaps if excess <= 1e-9 else {}
+
+
+def _is_guarded(driver: Driver, name: str) -> bool:
+    """A substitute would get round what this tool waits for, or is held to."""
+    state, tool, book = driver.state, driver.definition.tools[name], driver.rules
+    wrote = {*(writes.guarded(state) or ()), *(write.tool for write in state.writes), *state.doubted}
+    return bool(tool.rules or tool.key_of or tool.is_among(wrote) or (book and book.over(name)))
 
 
 def _still_fits(driver: Driver, steps: dict[str, Step], step: Step, tool: str) -> bool:

@@ -22,6 +22,8 @@ from surefoot.tools import wiring
 from surefoot.tools.contract import Contract
 from surefoot.tools.tool import Tool
 
+_MOST_PROBLEMS = 50
+
 
 class Checked(NamedTuple):
     steps: list[Step]
@@ -42,7 +44,7 @@ def check(
     checker = Checker(definition, caller, done | {step.id: step for step in given})
     counts = Counter(step.id for step in given)
     problems = [f"{count} steps have the id {name!r}." for name, count in counts.items() if count > 1]
-    steps = [checker.checked(step, problems) for step in given]
+    steps = [checker.checked(step, problems) for step in given if len(problems) < _MOST_PROBLEMS]
     try:
         order = list(graphlib.TopologicalSorter({step.id: step.needs for step in steps}).static_order())
     except graphlib.CycleError as cycle:
@@ -51,20 +53,37 @@ def check(
         )
     if problems:
         raise InvalidPlan(problems)
-    kept = _kept({step.id: step for step in steps}, order, done) if done else []
+    by_id = {step.id: step for step in steps}
+    kept = _kept(definition, by_id, order, done) if done else []
+    steps = list(by_id.values())
     return Checked(under_rules(steps, kept, definition, rules) if rules else steps, kept)
 
 
-def _kept(steps: dict[str, Step], order: list[str], done: dict[str, Step]) -> list[str]:
-    """Those that are done already: the same call, from the same results."""
+def _kept(
+    definition: Definition, steps: dict[str, Step], order: list[str], done: dict[str, Step]
+) -> list[str]:
+    """Those that are done already: the same call, from the same results. It gives the others their needs."""
     kept: dict[str, None] = {}
-    for name in order:
-        step, before = steps.get(name), done.get(name)
-        if step and before and (step.tool, step.arguments) == (before.tool, before.arguments):
-            sources = (reference.path[0] for reference in references(step.arguments))
-            if all(source in kept or source not in steps for source in sources):
-                kept[name] = None
+    for step in (steps[name] for name in order if name in steps):
+        # What follows a kept step still follows all that the step does.
+        inherited = (name for need in step.needs if need in kept for name in steps[need].needs)
+        step = steps[step.id] = replace(step, needs=tuple(dict.fromkeys([*step.needs, *inherited])))
+        tool, before = definition.tools[step.tool], done.get(step.id)
+        if (
+            not before
+            or before.tool not in (tool.name, tool.substitute)
+            or _content(before) != _content(step)
+        ):
+            continue
+        # A read after a new step may see something new. A write must not be made again for that.
+        sources = step.needs if tool.effect == "read" else [r.path[0] for r in references(step.arguments)]
+        if all(source in kept or source not in steps for source in sources):
+            kept[step.id] = None
     return list(kept)
+
+
+def _content(step: Step) -> tuple[Any, str]:
+    return step.arguments, step.terms.condition if step.terms else ""
 
 
 class Checker:
@@ -76,8 +95,7 @@ class Checker:
         found = list(references(step.arguments))
         wrong = [
             f"It depends on {name!r}, which is no step. {suggestion(name, self._steps, 'steps')}"
-            for name in step.needs
-            if name not in self._steps
+            for name in [name for name in step.needs if name not in self._steps][:5]
         ]
         terms, name = step.terms, step.tool
         try:
@@ -143,4 +161,4 @@ def check_terms(terms: Terms, tool: Tool, fallback: Tool | None) -> None:
         condition.check_names(["output"])
         for path in condition.sure_paths:
             if path[0] == "output":
-                wiring.types_at(tool.gives, path)
+                wiring.check_path(tool.gives, path)

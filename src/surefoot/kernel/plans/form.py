@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 from typing import Any
 
@@ -16,7 +17,7 @@ MOST_RETRIES = 10
 _TEXT = {"type": ["string", "null"]}
 _ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": 200}
 _CONSTRAINTS = {
-    "max_wait_ms": {"type": ["number", "null"], "minimum": 1},
+    "max_wait_ms": {"type": ["number", "null"], "minimum": 1, "maximum": 1e12},
     "retry_on_failure": {"type": ["integer", "null"], "minimum": 0, "maximum": MOST_RETRIES},
     "fallback_tool": _TEXT,
     "condition": _TEXT,
@@ -31,6 +32,7 @@ _STEP = {
     "reason": _TEXT,
     "description": _TEXT,
 }
+_FIELDS = ("plan_id", "steps", "confidence", "agent")
 _MEANT = {"id": "step_id", "tool": "tool_name", "arguments": "parameters", "args": "parameters"}
 _MEANT |= {"timeout": "max_wait_ms", "timeout_ms": "max_wait_ms", "retries": "retry_on_failure"}
 
@@ -41,6 +43,7 @@ def _contract() -> Contract:
     fields = {
         "plan_id": {**_ID, "type": ["string", "integer", "null"]},
         "confidence": {"type": ["number", "null"], "minimum": 0, "maximum": 1},
+        "agent": _TEXT,
         "steps": {"type": "array", "items": step},
     }
     return Contract({"type": "object", "properties": fields, "required": ["steps"]})
@@ -53,6 +56,11 @@ def read_steps(plan: Any, most: int) -> list[Step]:
     contract = _contract()
     problems = [text for error in contract.errors(plan) for text in contract.describe(error)]
     if isinstance(plan, dict) and isinstance(plan.get("steps"), list):
+        problems += [
+            f"It has no field {name!r}. Did you mean {near[0]!r}?"
+            for name in plan.keys() - _FIELDS
+            if (near := difflib.get_close_matches(name, _FIELDS, n=1, cutoff=0.8))
+        ]
         problems += [text for at, step in enumerate(plan["steps"]) for text in _strangers(at, step)]
     if problems:
         raise InvalidPlan(problems)

@@ -10,6 +10,7 @@ from surefoot.core.policy import Caller
 from surefoot.kernel.definition import Definition
 from surefoot.models.base import ToolSpec
 from surefoot.tools.tool import Tool
+from surefoot.tools.wiring import outline
 
 _MOST_SPELT_OUT = 32
 """With more tools, the form only lists their names."""
@@ -35,14 +36,15 @@ class Brief(NamedTuple):
     form: ToolSpec
 
 
-def brief(definition: Definition, caller: Caller, variant: str) -> Brief:
-    key = ("brief", caller.roles, caller.grants, variant)
-    found: Brief = definition.remembered(key, lambda: _brief(definition, caller, variant))
+def brief(definition: Definition, caller: Caller, variant: str, only: tuple[str, ...] | None) -> Brief:
+    key = ("brief", caller.roles, caller.grants, variant, only)
+    found: Brief = definition.remembered(key, lambda: _brief(definition, caller, variant, only))
     return found
 
 
-def _brief(definition: Definition, caller: Caller, variant: str) -> Brief:
+def _brief(definition: Definition, caller: Caller, variant: str, only: tuple[str, ...] | None) -> Brief:
     tools = [tool for tool in definition.own_tools if caller.may_use(tool.name, tool.permission)]
+    tools = [tool for tool in tools if only is None or tool.name in only]
     chosen = definition.variants.get(variant)
     rules = [
         (f"When {rule.when}: " if rule.when else "") + rule.demand(", ".join(rule.governed))
@@ -61,10 +63,10 @@ def _brief(definition: Definition, caller: Caller, variant: str) -> Brief:
 def _entry(tool: Tool) -> dict[str, Any]:
     entry = {
         "tool_name": tool.name,
-        "description": tool.description,
+        "description": tool.description[:1000],
         "effect": tool.effect,
-        "parameters": tool.input_schema,
-        "result": tool.gives and tool.gives.schema,
+        "parameters": outline(tool.input, 4000),
+        "result": tool.gives and outline(tool.gives, 1500),
         "cost": tool.cost,
     }
     return {key: value for key, value in entry.items() if value}

@@ -11,6 +11,7 @@ from sqlite3 import Connection
 
 from surefoot.store.base import KEY_SECONDS, Pruned
 from surefoot.store.chain import Chain
+from surefoot.store.sqlite import shelving
 from surefoot.store.sqlite.sql import SQL
 
 _GROUPS_A_BATCH = 50
@@ -58,6 +59,7 @@ def _delete(db: Connection, chain: Chain, tenant: str, run: str) -> None:
     db.execute(SQL["insert_pruned"], (*key, seq, link, now, chain.sign_head(*key, seq, link, now)))
     for table in _TABLES:
         db.execute(SQL["drop_rows"].replace("{table}", table), key)
+    shelving.drop(db, "drop_run_memories", tenant, run)
     ((user,),) = db.execute(SQL["drop_run"], key).fetchall()
     for (digest,) in db.execute(SQL["drop_blob_uses"], key).fetchall():
         db.execute(SQL["drop_unused_blob"], {"tenant": tenant, "user": user, "digest": digest})

@@ -28,7 +28,10 @@ ORDER BY position LIMIT ?;
 SELECT owner, wake_at, children, due_at, outside FROM runs WHERE tenant = ? AND id = ?;
 
 -- name: insert_run
-INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, ?, NULL, NULL, NULL, ?, NULL, NULL, ?);
+INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, NULL, ?, ?, NULL, NULL, NULL, ?, NULL, NULL, ?, NULL);
+
+-- name: is_erased
+SELECT 1 FROM runs WHERE tenant = ? AND id = ? AND erased;
 
 -- name: heads
 SELECT json_group_array(json_array(lease.key, events.seq, hex(events.link)))
@@ -196,6 +199,7 @@ DELETE FROM business_keys WHERE tenant = ? AND run = ? AND step = ?;
 -- name: key_holder
 SELECT run, step, CASE
     WHEN EXISTS (SELECT 1 FROM calls WHERE (tenant, run, step) = (held.tenant, held.run, held.step))
+        OR EXISTS (SELECT 1 FROM runs WHERE (tenant, id) = (held.tenant, held.run) AND erased)
         OR EXISTS (SELECT 1 FROM pruned WHERE (tenant, run) = (held.tenant, held.run)) THEN 'done'
     WHEN EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_runs
         WHERE (tenant, run, step) = (held.tenant, held.run, held.step) AND verdict IS NULL) THEN 'in_doubt'

@@ -187,5 +187,5 @@ def verify(db: Connection, chain: Chain, tenant: str, run_id: str) -> str | None
 
 
 def keyed(db: Connection, tenant: str, key: str) -> RunInfo | None:
-    row = db.execute(SQL["keyed"], (tenant, key, time.time() - KEY_SECONDS)).fetchone()
+    row = db.execute(SQL["keyed"], (tenant, codec.fingerprint(key), time.time() - KEY_SECONDS)).fetchone()
     return RunInfo(*row) if row else None

@@ -1,4 +1,4 @@
-"""The queries of `queries.sql`, by name."""
+"""The queries of the `.sql` files, by name."""
 
 from __future__ import annotations
 
@@ -18,12 +18,13 @@ _ITEM = (
     "name, schema, decider, expires_at, verdict, decided_by"
 )
 _MOST_ROWS = 256
+_TEXT = "".join(
+    Path(__file__).with_name(f"{name}.sql").read_text("utf-8") for name in ("queries", "memories")
+)
 
 SQL: dict[str, str] = {
     name: text.replace("{run}", _RUN).replace("{item}", _ITEM)
-    for name, text in re.findall(
-        r"-- name: (\w+)\n(.*?);", Path(__file__).with_name("queries.sql").read_text("utf-8"), re.DOTALL
-    )
+    for name, text in re.findall(r"-- name: (\w+)\n(.*?);", _TEXT, re.DOTALL)
 }
 
 

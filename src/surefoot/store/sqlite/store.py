@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
+import sqlite3
 import threading
 import time
 import weakref
@@ -16,7 +18,8 @@ from surefoot.core import codec
 from surefoot.core.errors import StoreError
 from surefoot.core.signals import Signal
 from surefoot.store import base
-from surefoot.store.sqlite import files, reads
+from surefoot.store.memories import Addition, Erasure, Shelved, Version
+from surefoot.store.sqlite import erasing, files, reads, shelving
 from surefoot.store.sqlite.sql import SQL
 from surefoot.store.sqlite.writer import Writer
 from surefoot.store.sqlite.writes import Writes
@@ -39,6 +42,7 @@ class SqliteStore:
         self.path = Path(path).resolve()
         self.lease_seconds = lease_seconds
         self._lock = threading.Lock()
+        self._glancing = threading.Lock()
         self._entries = 0
         self._opened: Writer | None = None
 
@@ -64,7 +68,8 @@ class SqliteStore:
                 try:
                     writer = Writer(self.path, self.lease_seconds)
                     self._file = self.path.stat()
-                    self._db = files.connect(self.path)
+                    self._db, self._quick = files.connect(self.path), files.connect(self.path)
+                    self._quick.execute("PRAGMA busy_timeout = 0")
                 except Exception as error:
                     raise files.explain(self.path, error) from error.__cause__
                 self._reader = ThreadPoolExecutor(1, "surefoot-reader")
@@ -78,6 +83,8 @@ class SqliteStore:
                 writer, self._opened = self._writer, None
                 self._reader.shutdown()
                 self._db.close()
+                with self._glancing:
+                    self._quick.close()
                 writer.close()
 
     def _count(self, change: int) -> bool:
@@ -243,3 +250,38 @@ class SqliteStore:
 
     async def verify(self, tenant: str, run: str) -> str | None:
         return await self._read(reads.verify, self._writer.chain, tenant, run)
+
+    async def memory_versions(self, tenant: str, spaces: Sequence[str]) -> Sequence[Version | None]:
+        _ = self._writer
+        # A look at a few rows that never waits for a lock costs a tenth of the trip to the reader's thread.
+        with self._glancing, contextlib.suppress(sqlite3.Error):
+            return shelving.versions(self._quick, tenant, spaces)
+        return await self._read(shelving.versions, tenant, spaces)
+
+    async def memories(
+        self, tenant: str, space: str, after: int, embedder: str, limit: int
+    ) -> Sequence[Shelved]:
+        return await self._read(shelving.changed, tenant, space, after, embedder, limit)
+
+    async def add_memories(
+        self, tenant: str, additions: Sequence[Addition], expected: int | None = None
+    ) -> bool:
+        return await self._write(lambda writes: writes.within(shelving.add, tenant, additions, expected))
+
+    async def forget_memory(self, tenant: str, spaces: Sequence[str], id: str) -> bool:
+        return await self._write(lambda writes: writes.within(shelving.forget, tenant, spaces, id))
+
+    async def put_vectors(self, tenant: str, embedder: str, vectors: Sequence[tuple[int, bytes]]) -> None:
+        await self._write(lambda writes: writes.within(shelving.put_vectors, tenant, embedder, vectors))
+
+    async def unsettled(self, tenant: str, user: str) -> tuple[Sequence[str], Sequence[str]]:
+        return await self._read(erasing.unsettled, tenant, user)
+
+    async def erase(self, tenant: str, user: str) -> Erasure | None:
+        return await self._write(lambda writes: writes.within(erasing.erase, tenant, user))
+
+    async def scrub(self) -> None:
+        try:
+            await asyncio.to_thread(erasing.scrub, self.path)
+        except sqlite3.Error as error:
+            raise files.explain(self.path, error) from error

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import astuple
 
@@ -29,11 +29,12 @@ from surefoot.store.base import (
     new_token,
 )
 from surefoot.store.chain import Chain, salts
-from surefoot.store.sqlite import pruning, reads
+from surefoot.store.sqlite import pruning, reads, shelving
 from surefoot.store.sqlite.liveness import Liveness
 from surefoot.store.sqlite.sql import SQL, insert_rows
 
 Row = tuple[Any, ...]
+T = TypeVar("T")
 
 
 class Writes:
@@ -85,6 +86,7 @@ class Writes:
                 or change.consumed
                 or change.keys
                 or change.last_good
+                or change.memories
             ):
                 self._project(change)
             if change.release:
@@ -103,6 +105,8 @@ class Writes:
 
     def signal(self, tenant: str, run_id: str, signal: Signal) -> None:
         run = reads.run(self._db, tenant, run_id)
+        if not run.input_digest and self._db.execute(SQL["is_erased"], (tenant, run_id)).fetchall():
+            return
         reopen = run.status if isinstance(signal, Resume) else None
         if reopen and reopen not in RESUMABLE:
             return
@@ -134,6 +138,9 @@ class Writes:
 
     def prune(self, before: float, after: tuple[str, str], dry_run: bool) -> Pruned:
         return pruning.prune(self._db, self._chain, before, after, dry_run)
+
+    def within(self, change: Callable[..., T], *arguments: Any) -> T:
+        return change(self._db, *arguments)
 
     def _heads(self, leases: set[Lease]) -> dict[Lease, tuple[int, bytes]]:
         """The last seq and link of each run whose lease holds. One row, for the sake of the GIL."""
@@ -178,7 +185,7 @@ class Writes:
                 new.family,
                 new.forked_from,
                 new.variant or None,
-                new.key or None,
+                codec.fingerprint(new.key) if new.key else None,
             ),
         )
         events: list[Row] = []
@@ -245,6 +252,7 @@ class Writes:
                 self._db.execute(SQL["take_key"], (tenant, address, run_id, step))
             else:
                 self._db.execute(SQL["free_keys"], (tenant, run_id, step))
+        shelving.add(self._db, tenant, change.memories, None)
         for address, seq in change.last_good:
             self._db.execute(SQL["put_last_good"], (tenant, address, change.lease.run, seq))
 

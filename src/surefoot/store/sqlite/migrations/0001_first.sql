@@ -24,11 +24,13 @@ CREATE TABLE runs (
     variant TEXT,               -- of its planner; only then are the next two kept
     cost REAL,
     seconds REAL,
-    key TEXT,                   -- such as a plan's id
+    key TEXT,                   -- a digest, such as of a plan's id
+    erased INTEGER,
     PRIMARY KEY (tenant, id)
 );
 CREATE INDEX runs_variants ON runs (tenant, agent, created_at) WHERE variant IS NOT NULL;
 CREATE INDEX runs_keys ON runs (tenant, key, created_at) WHERE key IS NOT NULL;
+CREATE INDEX runs_users ON runs (tenant, user) WHERE user IS NOT NULL;
 CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX runs_family ON runs (tenant, family) WHERE family IS NOT NULL;
 CREATE INDEX runs_forks ON runs (tenant, forked_from) WHERE forked_from IS NOT NULL;
@@ -153,6 +155,35 @@ CREATE TABLE schedules (
     id TEXT NOT NULL,
     fired_until REAL NOT NULL,
     PRIMARY KEY (tenant, id)
+) WITHOUT ROWID;
+
+CREATE TABLE memories (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    tenant TEXT NOT NULL,
+    space TEXT NOT NULL,
+    id TEXT NOT NULL,
+    version INTEGER NOT NULL,   -- of its space, when it last changed
+    user TEXT,
+    run TEXT,                   -- the run that it is pruned with
+    key TEXT,                   -- a digest; null once it no longer stands
+    at REAL NOT NULL,
+    memo BLOB,                  -- JSON; null once forgotten
+    superseded_by TEXT,
+    embedder TEXT NOT NULL,
+    vector BLOB
+);
+CREATE UNIQUE INDEX memories_ids ON memories (tenant, space, id);
+CREATE INDEX memories_changes ON memories (tenant, space, version);
+CREATE INDEX memories_keys ON memories (tenant, space, key) WHERE key IS NOT NULL;
+CREATE INDEX memories_users ON memories (tenant, user) WHERE user IS NOT NULL;
+CREATE INDEX memories_runs ON memories (tenant, run) WHERE run IS NOT NULL;
+
+CREATE TABLE memory_spaces (
+    tenant TEXT NOT NULL,
+    space TEXT NOT NULL,
+    epoch INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    PRIMARY KEY (tenant, space)
 ) WITHOUT ROWID;
 
 -- What is left of a pruned run: the head of its chain, signed.

@@ -1,0 +1,66 @@
+"""An agent's settings for what goes into its prompts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from surefoot.core.errors import ConfigError, suggestion
+from surefoot.core.policy import check_number
+from surefoot.guards.masking import KINDS, mask
+
+Masking = bool | Sequence[str]
+"""All kinds of personal data, none, or those named."""
+
+
+def masked(text: str, kinds: Masking) -> str:
+    if isinstance(kinds, bool):
+        return mask(text) if kinds else text
+    for kind in [kinds] if isinstance(kinds, str) else kinds:
+        if kind not in KINDS:
+            raise ConfigError(f"There is no kind of data {kind!r} to mask.", hint=suggestion(kind, KINDS))
+    return mask(text, [kinds] if isinstance(kinds, str) else kinds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    """Up to `recall` of the user's memories go with each request. The model `distil` writes new ones."""
+
+    recall: int = 5
+    distil: Any = None
+    mask: Masking = True
+
+    def __post_init__(self) -> None:
+        check_number("Memory(recall=)", self.recall)
+        masked("", self.mask)
+
+
+@dataclass(frozen=True)
+class Context:
+    """A prompt is kept within `tokens`. The model `summarise` sums up what leaves it."""
+
+    tokens: int
+    _: KW_ONLY
+    summarise: Any = None
+
+    def __post_init__(self) -> None:
+        check_number("Context(tokens=)", self.tokens, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Of more than `above` tools, a model gets the best `limit` with one of `tags`, and `always`."""
+
+    above: int = 30
+    limit: int = 10
+    tags: Sequence[str] = ()
+    always: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        check_number("Selection(above=)", self.above)
+        check_number("Selection(limit=)", self.limit, least=1)
+        for name in ("tags", "always"):
+            given = getattr(self, name)
+            entries = given if isinstance(given, list | tuple) else [given]
+            object.__setattr__(self, name, tuple(getattr(entry, "name", entry) for entry in entries))
