@@ -6,21 +6,18 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from surefoot.core.errors import ConfigError, suggestion
 from surefoot.core.policy import check_number
-from surefoot.guards.masking import KINDS, mask
 
 Masking = bool | Sequence[str]
 """All kinds of personal data, none, or those named."""
 
 
 def masked(text: str, kinds: Masking) -> str:
-    if isinstance(kinds, bool):
-        return mask(text) if kinds else text
-    for kind in [kinds] if isinstance(kinds, str) else kinds:
-        if kind not in KINDS:
-            raise ConfigError(f"There is no kind of data {kind!r} to mask.", hint=suggestion(kind, KINDS))
-    return mask(text, [kinds] if isinstance(kinds, str) else kinds)
+    if not (kinds and text):
+        return text
+    from surefoot.guards.masking import KINDS, mask  # its patterns take a while to compile
+
+    return mask(text, KINDS if isinstance(kinds, bool) else [kinds] if isinstance(kinds, str) else kinds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +30,8 @@ class Memory:
 
     def __post_init__(self) -> None:
         check_number("Memory(recall=)", self.recall)
-        masked("", self.mask)
+        if not isinstance(self.mask, bool):
+            masked("Refuse an unknown kind now.", self.mask)
 
 
 @dataclass(frozen=True)
