@@ -1,7 +1,7 @@
 """Quality and speed of search: python benchmarks/retrieval.py [memory] [tools] [learning] [chinese] [speed]
 
 SUREFOOT_EMBEDDER and SUREFOOT_RERANKER choose the models. The data is read from ../shared/data.
-Settings were chosen on the development parts alone.
+Settings were chosen on the development parts, and on all of BFCL.
 """
 
 import asyncio

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from surefoot.search.embedders import Embedder, Floats
 
 # The weights are in standard deviations of the cosine.
-_TERMS, _KIND, _SYNONYMS, _TOPIC, _GIST = 0.5, 1.5, 0.35, 0.25, 0.15
+_TERMS, _KIND, _SYNONYMS, _TOPIC = 0.9, 2.5, 0.3, 0.15
 _MOST_WORDS = 40
 _KEPT_WORDS = 2048
 
@@ -90,7 +90,7 @@ class Catalog:
         if asked and each is not None:
             # What the embedder cannot read, it may still order better than chance where no word matched.
             weight = 1 if can_read(embedder, query) else 1e-5 * (scores == 0)
-            scores += weight * meanings.scores(2 * asked[0] + asked[1], dict(zip(words, each, strict=True)))
+            scores += weight * meanings.scores(asked[0] + asked[1], dict(zip(words, each, strict=True)))
         return scores
 
 
@@ -132,23 +132,17 @@ class _Meanings:
         if words:
             synonyms, topics = self._matched(words).swapaxes(0, 1)
             scores += _SYNONYMS * _standard(synonyms.sum(axis=0)) + _TOPIC * _standard(topics.max(axis=0))
-            scores += _GIST * _standard(self._nearest_word(vector[:, None])[0])
         return scores
-
-    def _nearest_word(self, vectors: Floats) -> Floats:
-        pairs = (self._vocabulary @ vectors).T.take(self._columns, axis=1)
-        found: Floats = np.maximum.reduceat(pairs, self._starts, axis=1)
-        return found
 
     def _matched(self, words: dict[str, Floats]) -> Floats:
         """For each word and item: how near the item's nearest word is, and how near the item as a whole."""
         if len(self._matches) > _KEPT_WORDS:
             self._matches = {}
         known = self._matches
-        if new := [word for word in words if word not in known]:
-            vectors = unit_rows([words[word] - self._word_centre for word in new]).T
-            synonyms = np.maximum(_standard(self._nearest_word(vectors)), 0)
-            known.update(zip(new, np.stack([synonyms, (self._whole @ vectors).T], axis=1), strict=True))
+        for word in words.keys() - known.keys():
+            [vector] = unit_rows([words[word] - self._word_centre])
+            nearest = np.maximum.reduceat((self._vocabulary @ vector)[self._columns], self._starts)
+            known[word] = np.array([np.maximum(_standard(nearest), 0), self._whole @ vector])
         return np.array([known[word] for word in words])
 
 

@@ -146,5 +146,5 @@ def periods(query: str, now: float) -> list[tuple[float, float]]:
                 found.update(
                     (a.timestamp(), b.timestamp()) for a, b in read(datetime.fromtimestamp(now), **parts)
                 )
-        text = pattern.sub("|", text)
+            text = text[: match.start()] + "|" * len(match[0]) + text[match.end() :]
     return sorted(found)[-20:]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("surefoot")
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _FIRST_PAUSE, _LONGEST_PAUSE = 15, 900
 _QUERY_SECONDS = 30
 """A download that takes longer goes on behind the search."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -15,10 +15,10 @@ SCANNED = 2000
 _SAMPLE, _FEW = 512, 10
 
 
-def grown(values: Floats, size: int) -> Floats:
+def grown(values: Floats, size: int, order: Literal["C", "F"] = "C") -> Floats:
     if size <= len(values):
         return values
-    larger = np.zeros((max(size, len(values) * 5 // 4), *values.shape[1:]), values.dtype)
+    larger = np.zeros((max(size, len(values) * 5 // 4), *values.shape[1:]), values.dtype, order)
     larger[: len(values)] = values
     return larger
 
@@ -33,7 +33,7 @@ class Vectors:
         self.width = 0
         self._codes: Floats = np.zeros((0, 0), np.int8)
         self._scales: Floats = np.zeros(0, np.float32)
-        self._signs: Floats = np.zeros((0, 0), np.uint64)
+        self._signs: Floats = np.zeros((0, 0), np.uint64)  # by columns, which is how it is scanned
         self._centre: Floats = np.zeros(0, np.float32)
         self._centred_at = 0
 
@@ -55,7 +55,8 @@ class Vectors:
         self._scales = grown(self._scales, size)
         if not self.width:
             return
-        self._codes, self._signs = (grown(each, len(self._scales)) for each in (self._codes, self._signs))
+        self._codes = grown(self._codes, len(self._scales))
+        self._signs = grown(self._signs, len(self._scales), "F")
         blank = bytes(4 * self.width)
         data = b"".join(each if each and len(each) == len(blank) else blank for each in vectors)
         matrix = np.frombuffer(data, np.float32).reshape(-1, self.width)
@@ -102,9 +103,9 @@ class Vectors:
         """At most `SCANNED` of these rows, which most likely hold the nearest."""
         if len(among) <= SCANNED:
             return among
-        distances = np.zeros(len(self._signs), np.int16)
+        distances = np.zeros(len(self._signs), np.uint16)
         for column, signs in enumerate(self._signs_of(vector[None])[0]):
             distances += np.bitwise_count(self._signs[:, column] ^ signs)
         distances[self._scales == 0] = self.width
-        found: Floats = among[best(-distances[among].astype(np.int32), SCANNED)]
+        found: Floats = among[np.argpartition(distances[among], SCANNED)[:SCANNED]]
         return found

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MOST_PARTS = 100
 """Of a schema, only so many parts are read, outermost first."""
 _MOST_LEARNT = 10_000
-_PRECEDENT = 6.0
+_PRECEDENT = 10.0
 
 
 class ToolSelector:
