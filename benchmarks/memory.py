@@ -30,13 +30,19 @@ async def fill(rt, users, each):
     width = len(await embed_query(embedder, "a")) if embedder else 0
     slots = [user for user in users for _ in range(each)]
     for first in range(0, len(slots), 2000):
-        additions = []
+        additions, vectors = [], {}
         for number, user in enumerate(slots[first : first + 2000], first):
             vector = numbers.standard_normal(width, np.float32)
             memo = Memo(f"{number}", "note", sentence(20), 1.7e9 + 600 * number, user)
-            made = (embedder.name, (vector / np.linalg.norm(vector)).tobytes()) if embedder else ()
-            additions.append(Addition(notes_of(user), memo, (), *made))
+            additions.append(Addition(notes_of(user), memo))
+            vectors.setdefault(notes_of(user), []).append(
+                (memo.id, (vector / np.linalg.norm(vector)).tobytes())
+            )
         await rt.store.add_memories("default", additions)
+        if embedder:
+            await asyncio.gather(
+                *(rt.store.put_vectors("default", s, embedder.name, v) for s, v in vectors.items())
+            )
 
 
 async def searches(rt, user):

@@ -39,5 +39,5 @@ def test_links_lead_to_pages_and_headings(page):
 
 
 def test_every_event_and_fault_point_is_documented():
-    assert [kind for kind in KINDS.values() if f"`{kind}`" not in PAGES["docs/store.md"]] == ["erased"]
+    assert [kind for kind in KINDS.values() if f"`{kind}`" not in PAGES["docs/store.md"]] == []
     assert [point for point in FAULT_POINTS if f"`{point}`" not in PAGES["docs/testing.md"]] == []

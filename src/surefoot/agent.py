@@ -128,6 +128,9 @@ class Agent:
                     f"`always` names {fixed!r}",
                     suggestion(fixed, (t.name for t in self.tools)),
                 )
+            tags = {tag for own in self.tools for tag in own.tags}
+            for tag in self._first.selection.tags if self._first.selection else ():
+                _require(tag in tags, f"No tool has the tag {tag!r}", suggestion(tag, tags, "tags"))
             for dear in self.tools if self._first.planner else ():
                 known = dear.substitute is None or dear.substitute in self._first.tools
                 _require(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from surefoot.core import codec, writes
 from surefoot.core import events as ev
-from surefoot.core.errors import ConfigError, Conflict, InvalidValue
+from surefoot.core.errors import ConfigError, Conflict, InvalidValue, NotFound
 from surefoot.core.policy import Budget
 from surefoot.core.state import RunState
 from surefoot.core.telling import NOTICE
@@ -41,6 +41,8 @@ async def root_run(scheduler: Scheduler, tenant: str, run_id: str) -> RunInfo:
     """One that may be gone back in, with all that it has done so far in the store."""
     await scheduler.flush(tenant, run_id)
     run = (await scheduler.store.standing(tenant, run_id)).run
+    if not run.input_digest:
+        raise NotFound(f"Run {run_id!r} has been erased.", code="erased")
     if run.parent:
         raise Conflict(f"Run {run_id!r} is a child.", hint=f"Name run {run.root!r}, which it is part of.")
     for last in await scheduler.store.records(tenant, run_id, run.seq - 1, 1) if run.session else ():

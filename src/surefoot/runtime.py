@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 import os
 import re
 import time
@@ -43,7 +42,6 @@ if TYPE_CHECKING:
     from surefoot.agent import Agent
     from surefoot.explanation import Explanation
 
-log = logging.getLogger("surefoot")
 
 _NO_AGENTS = "Give it to Runtime(agents=…), or on the command line name the app with -c."
 
@@ -436,12 +434,7 @@ class Runtime:
     async def _result(self, rest: Rest) -> RunResult:
         definition = self._definitions.get(rest.start.agent)
         if rest.job and definition and definition.latest.distiller and not self._scheduler.recover:
-            # Nothing here would take the job up, and the process may be about to end.
-            done = await waiting.wait(self._scheduler, (rest.start.caller.tenant, rest.job))
-            if done.error:
-                log.warning(
-                    "No memories were made of run %s. Run %s failed: %s", rest.run_id, rest.job, done.error
-                )
+            await waiting.finish_job(self._scheduler, (rest.start.caller.tenant, rest.job))
         return await result_of(self.store, definition and definition.latest, rest)
 
 

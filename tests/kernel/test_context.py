@@ -166,3 +166,63 @@ async def test_recorded_conversations_lose_half_their_tokens_and_keep_the_ids_th
         trajectories_in(shared_path("data", "tau_airline_runs", "gpt-4o.jsonl")), [1200]
     )
     assert (tokens <= 0.5, ids >= 0.95, count > 500) == (True, True, True)
+
+
+async def test_a_result_that_was_superseded_is_never_shown_as_current(rt):
+    answers = iter(["pending", "shipped " * 60])
+    status = tool(lambda order: next(answers), name="status", effect="read")
+    agent, model = scripted(
+        [*[call("status", order="B200")] * 2, *looks(12), "done"], look, status, context=1200
+    )
+    result = await rt.run(agent, "status of B200")
+    assert await facts(rt, result.run_id, "window_moved")
+    assert "pending" not in model.told
+
+
+async def test_a_writes_stub_outlasts_the_reads_beside_it_and_quotes_its_outcome(rt):
+    many = tool(lambda n: [f"ID{n}X{m}" for m in range(60)], name="many", effect="read")
+    first = [call("pay", order="1025"), *(call("many", n=n) for n in range(5))]
+    agent, model = scripted([first, *looks(12), "done"], look, many, paying([], approval=True), context=2000)
+    (item,) = (await rt.run(agent, "go")).items
+    await rt.inbox.reject(item.id)
+    await rt.wait(item.run_id)
+    assert 'pay {"order":"1025"} → A person declined' in text_of(model.requests[-1])
+
+
+async def test_a_message_that_steered_the_run_stays_whole(rt):
+    agent, model = scripted(
+        [call("pay", order="1"), *looks(9, size=1500), "done"], look, paying([], approval=True), context=900
+    )
+    (item,) = (await rt.run(agent, "cancel the late ones", session="s")).items
+    await rt.start(
+        agent, later := "I have thought about it. " * 9 + "Do NOT cancel.", session="s", if_busy="steer"
+    )
+    await rt.inbox.approve(item.id)
+    await rt.wait(item.run_id)
+    assert later in text_of(model.requests[-1])
+
+
+async def test_a_window_holds_only_for_its_own_budget_and_a_halving_that_did_not_help_is_dropped(rt):
+    tight, _ = scripted([*looks(12), "done"], look, context=900, name="tight")
+    refused, _ = scripted(lambda _: ModelError("refused", "too long", too_long=True), name="refused")
+    free, model = scripted(["done"])
+    assert [(await rt.run(agent, "go", session="s")).status for agent in (tight, refused, free)][
+        1
+    ] == "failed"
+    assert len(model.told) == 12
+
+
+async def test_chinese_comes_back_from_the_middle_of_a_long_result_which_can_be_read_whole(rt):
+    terms = tool(
+        lambda: "甲方应按期交付。" * 200 + "违约金为五万元。" + "乙方应按期验收。" * 200,
+        name="terms",
+        effect="read",
+    )
+    await rt.run(
+        scripted([call("terms"), *looks(9), "done"], look, terms, context=1500)[0], "读合同", session="s"
+    )
+    script = [[call("search_history", query="甲方", page=page) for page in (1, 2)], "done"]
+    agent, model = scripted(script, look, terms, context=1500, name="again")
+    await rt.run(agent, "违约金是多少", session="s")
+    assert "违约金为五万元" in text_of(model.requests[0])
+    assert [text[:19] for text in model.told[-2:]] == ["[history] Page 1 of", "[history] Page 2 of"]

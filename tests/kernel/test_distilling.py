@@ -49,7 +49,11 @@ async def test_the_later_statement_wins_when_its_job_finishes_first(rt):
 
     agent = chatting(ScriptedModel(slow))
     first = await rt.run(agent, "I like tea", user="ann")
-    await say(rt, agent, "I dislike tea")
+    await say(
+        rt,
+        Agent("other", model=ScriptedModel(["ok"]), memory=Memory(distil=ScriptedModel(tea))),
+        "I dislike tea",
+    )
     gate.set()
     await rt.wait(first.memory_job)
     assert [hit.text for hit in await rt.memory(user="ann").list()] == ["The user dislikes tea."]
@@ -87,3 +91,38 @@ async def test_the_model_sees_no_personal_data_or_third_party_text_and_bad_repli
 async def test_a_model_that_never_makes_sense_fails_the_job_and_not_the_run(rt):
     result = await rt.run(chatting(ScriptedModel(lambda _: "no")), "hi", user="ann")
     assert (result.status, (await rt.wait(result.memory_job)).status) == ("completed", "failed")
+
+
+async def test_a_burst_of_messages_is_distilled_in_order(rt):
+    async def moving(request):
+        await asyncio.sleep(0.02)
+        said = json.loads(request.messages[1].text)["user"]
+        return {
+            "facts": [
+                {"text": said, "subject": None, "confidence": "0.9", "replaces": list(known_in(request))}
+            ]
+        }
+
+    agent = chatting(small := Script(moving))
+    results = [await rt.run(agent, f"Lives in city {n}", user="ann") for n in range(6)]
+    await rt.wait(results[-1].memory_job)
+    assert ([hit.text for hit in await rt.memory("ann").list()], len(small.requests)) == (
+        ["Lives in city 5"],
+        6,
+    )
+
+
+async def test_facts_that_differ_in_a_symbol_or_a_date_both_stand_and_a_notes_key_passes_on(rt):
+    memory, flight = rt.memory("ann"), {"subject": "user", "relation": "flies to", "object": "Paris"}
+    await memory.remember("Tier: silver", key="tier")
+    facts = [
+        {"text": "Knows C#"},
+        {"text": "Knows C++"},
+        {"text": " "},
+        {"text": "Tier: gold", "replaces": [1]},
+    ]
+    facts += [flight | {"text": f"Flies on {day}"} for day in ("3 May", "9 June")]
+    await say(rt, chatting(small := Script([{"facts": facts}])), {"note": "tel:\n13812345678"})
+    await memory.remember("Tier: bronze", key="tier")
+    assert [hit.text[:6] for hit in await memory.list()] == ["Knows "] * 2 + ["Flies "] * 2 + ["Tier: "]
+    assert "13812345678" not in small.requests[0].messages[1].text

@@ -106,3 +106,24 @@ async def test_a_planner_gets_cards_that_several_users_agree_on_and_that_tell_of
         "",
     ]
     assert prompts[0].count('"tool_name":"') <= 21
+
+
+async def test_a_bare_yes_keeps_the_tools_of_the_request_before(rt):
+    agent, model = scripted(["Shall I go ahead?"], *many(CANCEL))
+    for text in ("cancel my booking", "yes"):
+        await rt.run(agent, text, session="s")
+    assert "cancel_booking" in offered(model.requests[-1])
+
+
+async def test_all_that_searches_find_is_offered(rt):
+    searches = [call("search_tools", query=f"numbered {n}") for n in (57, 58, 59)]
+    agent, model = scripted([searches, "done"], *many(CANCEL))
+    await rt.run(agent, "cancel my booking")
+    assert offered(model.requests[-1]) >= {"cancel_booking", "report_57", "report_58", "report_59"}
+
+
+async def test_tools_take_no_more_than_half_of_a_token_budget(rt):
+    tools = [named(f"t{n}", "Reports. " * 100) for n in range(40)]
+    agent, model = scripted(["done"], *tools, context=2000)
+    await rt.run(agent, "reports")
+    assert len(model.requests[0].tools) == 4

@@ -105,7 +105,8 @@ async def test_reindex_stores_vectors_for_the_notes_that_stand(server, path, mon
         monkeypatch.setenv("SUREFOOT_EMBEDDER", "openai:wide")
         server.embedded.clear()
         await memory.reindex()
-        assert server.embedded == [("wide", NOTES[1]), ("wide", NOTES[0])]
+        assert set(server.embedded) == {("wide", NOTES[0]), ("wide", NOTES[1])}
+        server.embedded.clear()
     async with Runtime(path) as rt:
         assert (await rt.memory("ann").search("beverage"))[0].text == NOTES[0]
-    assert len(server.embedded) == 2
+    assert server.embedded == []

@@ -42,7 +42,17 @@ async def test_any_query_is_safe(rt, query):
 
 @pytest.mark.parametrize(
     "bad",
-    [{"text": " "}, {"text": 5}, {"text": "x" * 32_001}, {"at": datetime(2024, 1, 1)}, {"confidence": 2}],
+    [
+        {"text": " "},
+        {"text": 5},
+        {"text": "x" * 32_001},
+        {"at": datetime(2024, 1, 1)},
+        {"confidence": 2},
+        {"confidence": True},
+        {"key": 0},
+        {"entities": [1]},
+        {"at": datetime.max.replace(tzinfo=UTC)},
+    ],
 )
 async def test_bad_input_stores_nothing(rt, bad):
     with pytest.raises(InvalidValue):
@@ -159,3 +169,13 @@ async def test_no_tool_can_write_or_remove_permanent_memory(rt):
     assert (raised, await texts(memory.list())) == ([Conflict, NotFound], ["Ask first."])
     with pytest.raises(InvalidValue, match="8,000"):
         await memory.pin("x" * 8000)
+
+
+async def test_none_means_not_given_and_what_is_replaced_goes_whatever_its_date(rt):
+    memory = rt.memory(user="ann")
+    await memory.pin("Be brief.", key=None)
+    id = await memory.remember(
+        "Flight on 1 June", at=datetime(2099, 6, 1, tzinfo=UTC), key=None, entities=None
+    )
+    await memory.remember("Flight cancelled", replaces=id)
+    assert await texts(memory.list()) == ["Be brief.", "Flight cancelled"]

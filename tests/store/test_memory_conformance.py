@@ -61,7 +61,7 @@ async def test_spaces_and_tenants_share_no_ids_keys_or_vectors(store):
     await store.add_memories("t", [note("a", key="k")])
     await store.add_memories("t", [note("b", 2.0, "k", "bob", "bob", replaces=["a"])])
     await store.add_memories("u", [note("a"), note("c", 2.0, "k", replaces=["a"])])
-    await store.put_vectors("u", "e", [((await rows(store))[0].seq, b"v")])
+    await store.put_vectors("u", "ann", "e", [("a", b"v")])
     assert not await store.forget_memory("t", ["bob"], "a")
     assert await store.forget_memory("u", ["ann"], "a")
     assert await successors(store) == {"a": None}
@@ -99,20 +99,21 @@ async def test_a_repeated_addition_succeeds_and_brings_nothing_forgotten_back(st
 
 
 async def test_vectors_are_one_embedders_and_change_no_version(store):
-    await store.add_memories("t", [note("a", embedder="one", vector=b"\0\1")])
+    await store.add_memories("t", [note("a")])
+    await store.put_vectors("t", "ann", "one", [("a", b"\0\1")])
     before, (row,) = await version(store), await rows(store, embedder="one")
     assert (row.vector, (await rows(store, embedder="two"))[0].vector) == (b"\0\1", None)
-    await store.put_vectors("t", "two", [(row.seq, b"\2")])
+    await store.put_vectors("t", "ann", "two", [("a", b"\2")])
     assert [(await rows(store, embedder=name))[0].vector for name in ("one", "two")] == [None, b"\2"]
     assert await version(store) == before
 
 
 async def test_what_no_longer_stands_has_no_vector_even_a_late_one(store):
-    await store.add_memories("t", [note(id, embedder="e", vector=b"v") for id in "ab"])
-    seqs = [row.seq for row in await rows(store)]
+    await store.add_memories("t", [note(id) for id in "ab"])
+    await store.put_vectors("t", "ann", "e", [(id, b"v") for id in "ab"])
     await store.forget_memory("t", ["ann"], "a")
     await store.add_memories("t", [note("c", replaces=["b"])])
-    await store.put_vectors("t", "e", [(seq, b"late") for seq in seqs])
+    await store.put_vectors("t", "ann", "e", [(id, b"late") for id in "ab"])
     assert [row.vector for row in await rows(store, embedder="e")] == [None] * 3
 
 

@@ -201,6 +201,8 @@ class ModelReplied(Fact, frozen=True):
     offered: tuple[str, ...] | None = None
     """The tools that the strategy limited this turn to, if it did."""
     planning: bool = False
+    scale: float = 0.0
+    """Under a token budget: the prompt's tokens as the server counted them, over our estimate."""
 
 
 class ModelFailed(Fact, frozen=True):
@@ -236,6 +238,8 @@ class WindowMoved(Fact, frozen=True):
     limit: int = 0
     """A budget that was learnt from a server which found a prompt too long."""
     usage: Usage | None = None
+    terms: str = ""
+    """The model and the budget that it was made for. It holds for no other."""
 
 
 class ToolsSelected(Fact, frozen=True):

@@ -182,6 +182,9 @@ class RunState(Struct, omit_defaults=True):
     """The ids of the writes that it has compensated."""
     recalled: list[MemoryRecalled] = field(default_factory=list)
     window: WindowMoved | None = None
+    answered_in: WindowMoved | None = None
+    """The window of the last reply. A shorter one that got none has proved nothing."""
+    scale: float = 0.0
     selected: tuple[str, ...] | None = None
     needs: dict[str, Need] = field(default_factory=dict)
     """The paused skills of this run and its session, by their tools and inputs."""

@@ -43,11 +43,17 @@ class _Task(NamedTuple):
     tools: tuple[ToolSpec, ...]
     form: ToolSpec | None
 
+    @property
+    def fixed(self) -> tuple[str, object]:
+        """What a prompt has besides its messages."""
+        return self.instructions, self.form or self.tools
+
 
 async def _task(driver: Driver, command: AskModel | AskPlan) -> _Task:
     """Recall, select tools and make room, and say what is to be asked."""
     state, definition, conversation = driver.state, driver.definition, driver.conversation
     caller, planning = state.start.caller, type(command) is AskPlan
+    conversation.terms = state.start.model or definition.prompt_terms
     if driver.heard != len(state.request):
         await context.recall_for_request(driver, planning=planning)
     only = command.tools if isinstance(command, AskModel) else None
@@ -62,12 +68,12 @@ async def _task(driver: Driver, command: AskModel | AskPlan) -> _Task:
         task = _Task(definition.instructions, (), ToolSpec("submit", "Give your reply.", command.schema))
     else:
         extras = (read_result,) * bool(state.blobs or conversation.results) + (search_tools,) * choosing
-        extras += (search_history,) * bool(state.window or conversation.window)
+        extras += (search_history,) * bool(conversation.window_of(state))
         task = _Task(
             definition.instructions, definition.offer(caller.roles, caller.grants, only, extras), None
         )
-    budgeted = definition.context or state.window or conversation.window
-    return await _task(driver, command) if budgeted and await context.fit(driver, *task[:2]) else task
+    budgeted = definition.context or conversation.window_of(state)
+    return await _task(driver, command) if budgeted and await context.fit(driver, *task.fixed) else task
 
 
 async def take_turn(driver: Driver, command: AskModel | AskPlan) -> None:
@@ -82,6 +88,7 @@ async def take_turn(driver: Driver, command: AskModel | AskPlan) -> None:
         driver.reply_due_at = None
         return driver.stop("failed", Failure.of(misfit, hint="Fix the cause, then resume the run."), misfit)
     prompt = conversation.prompt(task.instructions, state, marked=definition.context is not None)
+    conversation.estimate = context.estimate(driver, *task.fixed) if definition.context else 0
     if conversation.unloaded and state.calls:
         await driver.journal.commit()  # a tool's files may still be on their way to the store
     while conversation.unloaded:
@@ -110,7 +117,7 @@ async def take_turn(driver: Driver, command: AskModel | AskPlan) -> None:
             else _ask(driver, model, request, only)
         )
         if error is None:
-            return context.anchor(driver, *task[:2]) if definition.context else None
+            return None
         errors.append(error)
     if getattr(errors[0], "too_long", False) and await context.fit(driver, *task[:2], overflowed=True):
         driver.reply_due_at = None
@@ -200,7 +207,8 @@ async def _ask(
                     _overdue(driver, 0)
                 driver.reply_due_at = None
                 driver.streamed.clear()
-                driver.conversation.reported = reply.usage.input if reply.usage else 0
+                estimate, counted = driver.conversation.estimate, reply.usage.input if reply.usage else 0
+                scale = round(min(max(counted / estimate, 0.5), 4), 2) if estimate and counted else 0
                 usage = usage_of(driver, model, request, reply)
                 took = round((time.monotonic() - began) * 1000)
                 driver.record(
@@ -213,6 +221,7 @@ async def _ask(
                         reply.truncated,
                         only,
                         bool(request.form),
+                        scale,
                     )
                 )
                 faults.reach("model.replied")

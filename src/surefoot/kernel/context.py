@@ -14,17 +14,18 @@ from surefoot.core import events as ev
 from surefoot.core.errors import Failure
 from surefoot.core.messages import Message
 from surefoot.core.state import Call
-from surefoot.core.telling import brief
+from surefoot.core.telling import NOTICE, brief
 from surefoot.kernel.pricing import priced
 from surefoot.memory import layout, recall, window
 from surefoot.memory.shelves import Shelves, notes_of, permanent_of, searching, uses_of
-from surefoot.models.base import Model, ModelRequest, ToolSpec
+from surefoot.models.base import Model, ModelRequest
 
 if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
 _LEAST_ROOM = 200
 _FOR_RETURNS = _FOR_SUMMARY = 0.15
+_MOST_RETURNED, _MOST_STEERED = 3, 4
 _MEMORY_CHARACTERS = 1000
 _PAGE_CHARACTERS = 4000
 _SUMMARY_SECONDS = 60
@@ -69,25 +70,23 @@ def _may_use(driver: Driver, name: str) -> bool:
 
 
 async def _returning(driver: Driver, query: str) -> list[str]:
-    """Archived exchanges that the message refers to: by an identifier, or by words that no kept one has."""
-    from surefoot.search.text import terms
+    """Archived exchanges that the message refers to: by an identifier, or by a word that no kept one has."""
+    from surefoot.search.text import telling, terms
 
     conversation, now = driver.conversation, driver.conversation.window_of(driver.state)
     assert now
     messages = conversation.everything(driver.state)
-    present = [
-        text
-        for span in (*now.kept, (now.upto, len(messages) - 1))
-        if (text := window.text_of(messages, span))
+    present = "\n".join(window.text_of(messages, span) for span in (*now.kept, (now.upto, len(messages) - 1)))
+    lacking = {term for term in telling(query) if len(term.encode()) > 3}.difference(terms(present))
+    named = window.identifiers(query)[:_MOST_RETURNED]
+    found = [text for name in named for text in await _archived(driver, name, 1) if name in text]
+    if lacking and not found:
+        found = [text for text in await _archived(driver, query, 5) if not lacking.isdisjoint(terms(text))][
+            :1
+        ]
+    return [
+        window.excerpt(text, query, now.room * _FOR_RETURNS / len(found)) for text in dict.fromkeys(found)
     ]
-    lacking = set(terms(query)).difference(terms("\n".join(present)))
-    named = window.identifiers(query)
-    room, found = now.room * _FOR_RETURNS * 3, []
-    for text in await _archived(driver, query, 2):
-        if len(lacking.intersection(terms(text))) >= 2 or any(name in text for name in named):
-            found.append(_excerpt(text, query, int(room / max(window.tokens_in(text) * 3 / len(text), 1))))
-            break
-    return found
 
 
 async def _archived(driver: Driver, query: str, limit: int) -> list[str]:
@@ -99,57 +98,49 @@ async def _archived(driver: Driver, query: str, limit: int) -> list[str]:
     archive = conversation.archive = conversation.archive or window.Archive()
     archive.catch_up(messages, now.upto)
     whole = set() if now.clip else {first for first, _ in now.kept}
-    return [
-        window.text_of(messages, span) for span, _ in archive.search(query, limit, lambda at: at not in whole)
-    ]
+    hits = archive.search(query, limit, lambda first: first not in whole and not _is_search(messages[first]))
+    return [window.text_of(messages, span) for span, _ in hits]
 
 
-def _excerpt(text: str, query: str, length: int) -> str:
-    """Its start, and the place where it has the query's longest word."""
-    if len(text) <= length:
-        return text
-    words = sorted(window.identifiers(query) or query.split(), key=len, reverse=True)
-    head = length // 4
-    at = next((found for word in words if (found := text.find(word, length - head)) >= 0), 0)
-    if not at or any(word in text[:length] for word in words[:1]):
-        return text[:length] + "…"
-    return f"{text[:head]}…{text[at - head : at + length - 2 * head]}…"
+def _is_search(message: Message) -> bool:
+    return any("search_history" in call.name for call in message.calls)
 
 
 async def search_history(driver: Driver, call: Call) -> Any:
-    now = driver.conversation.window_of(driver.state)
-    length = int(min(_PAGE_CHARACTERS, now.room * 3 / 8)) if now else 0
-    found = await _archived(driver, call.arguments["query"], 3)
-    return [
-        f"{layout.HISTORY} {_excerpt(text, call.arguments['query'], length)}" for text in found
-    ] or "Nothing matches."
+    driver.conversation.terms = driver.state.start.model or driver.definition.prompt_terms
+    now, query, page = (
+        driver.conversation.window_of(driver.state),
+        call.arguments["query"],
+        call.arguments.get("page"),
+    )
+    tokens = min(_PAGE_CHARACTERS / 3, now.room / 8) if now else 0
+    found = await _archived(driver, query, 1 if page else 3)
+    if page and found:
+        pages = window.pieces(found[0], 3 * tokens)
+        return f"{layout.HISTORY} Page {page} of {len(pages)}: {''.join(pages[int(page) - 1 : int(page)])}"
+    return [f"{layout.HISTORY} {window.excerpt(text, query, tokens)}" for text in found] or "Nothing matches."
 
 
-def _fixed_size(driver: Driver, instructions: str, tools: tuple[ToolSpec, ...]) -> float:
+def _fixed_size(driver: Driver, instructions: str, tools: object) -> float:
     size: float = driver.definition.remembered(
         ("size", id(tools)), lambda: (window.tokens_in(codec.as_text(tools)), tools)
     )[0]
     return size + window.tokens_in(layout.system_text(instructions, driver.state.recalled))
 
 
-def anchor(driver: Driver, instructions: str, tools: tuple[ToolSpec, ...]) -> None:
-    """Correct later estimates by what the server counted in the last prompt."""
-    conversation = driver.conversation
-    if conversation.reported:
-        estimate = _fixed_size(driver, instructions, tools) + conversation.size()
-        conversation.scale = min(max(conversation.reported / estimate, 0.5), 4)
+def estimate(driver: Driver, instructions: str, tools: object) -> float:
+    """Of the last prompt that was built."""
+    return _fixed_size(driver, instructions, tools) + driver.conversation.size()
 
 
-async def fit(
-    driver: Driver, instructions: str, tools: tuple[ToolSpec, ...], *, overflowed: bool = False
-) -> bool:
+async def fit(driver: Driver, instructions: str, tools: object, *, overflowed: bool = False) -> bool:
     """Bring the prompt within its budget, or to half if the server refused it. Says if it moved."""
     state, conversation, settings = driver.state, driver.conversation, driver.definition.context
     before = conversation.window_of(state)
     conversation.prompt(instructions, state, marked=settings is not None)
     size = conversation.size()
     fixed = _fixed_size(driver, instructions, tools)
-    limits = [settings.tokens / conversation.scale] if settings else []
+    limits = [settings.tokens / (state.scale or conversation.scale)] if settings else []
     learnt = fixed + size / 2 if overflowed else before.limit if before else 0
     room = max(min([*limits, learnt] if learnt else limits, default=float("inf")) - fixed, _LEAST_ROOM)
     messages = conversation.everything(state)
@@ -160,10 +151,22 @@ async def fit(
     asides = sum(window.tokens_in(layout.aside(fact)) for fact in state.recalled)
     spare = max(room * (1 - _FOR_SUMMARY * bool(summariser)) - asides, _LEAST_ROOM)
     query = f"{state.request[-2000:]}\n{messages[-1].text[:500]}"
-    request_at = conversation.start + len(state.noted)
-    now = window.Situation(messages, request_at, query, spare, lambda name: _is_write(driver, name))
+    said = (
+        at
+        for at, message in enumerate(state.messages)
+        if message.role == "user" and not message.text.startswith(NOTICE)
+    )
+    own = [conversation.start + at for at in said]
+    requests = [*own[:1], *own[1:][-_MOST_STEERED:]]
+    now = window.Situation(messages, requests, query, spare, lambda name: _is_write(driver, name))
     after, left = window.moved(now, before)
-    after = replace(after, room=round(room), limit=round(learnt), summary=before.summary if before else "")
+    after = replace(
+        after,
+        room=round(room),
+        limit=round(learnt),
+        summary=before.summary if before else "",
+        terms=conversation.terms,
+    )
     if not left and after.clip == (before.clip if before else 0):
         return False
     if summariser and left:

@@ -78,7 +78,12 @@ class Conversation:
         self.window: WindowMoved | None = None
         """As the earlier runs left it."""
         self.archive: Archive | None = None
-        self.reported = 0
+        self.terms = ""
+        """Those of the present agent's windows."""
+        self.selected: tuple[str, ...] = ()
+        self.last_request = ""
+        self.estimate = 0.0
+        """Of the prompt that is being sent, under a token budget."""
         self.scale = 1.0
         """The tokens that the server reported for the last prompt, over our estimate."""
         self.answered: dict[str, RunEnded] = {}
@@ -94,7 +99,7 @@ class Conversation:
 
     def prompt(self, instructions: str, state: RunState, *, marked: bool = False) -> Prompt:
         self._take(state.messages)
-        now = state.window or self.window
+        now = self.window_of(state)
         shaped = bool(marked or now or (state.recalled and any(map(layout.aside, state.recalled))))
         shape = (instructions, state.recalled[:], shaped and (state.run_id, now, marked))
         if shape != self._shape:
@@ -123,7 +128,8 @@ class Conversation:
         return len(self.messages) - self._taken
 
     def window_of(self, state: RunState) -> WindowMoved | None:
-        return state.window or self.window
+        now = state.window or self.window
+        return now if now and now.terms == self.terms else None
 
     def size(self) -> float:
         """Of the last prompt's messages, by estimate."""
@@ -138,7 +144,8 @@ class Conversation:
         self.position += 1
         self.results.update(state.blobs)
         self.noted.update(state.noted)
-        self.window = state.window or self.window
+        self.window, self.scale = state.answered_in or self.window, state.scale or self.scale
+        self.selected, self.last_request = state.selected or self.selected, state.request
         self.known += reversed(list(known_in(state)))
         if state.undid:
             self.known = [known for known in self.known if known.id not in state.undid]

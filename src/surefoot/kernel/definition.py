@@ -94,6 +94,9 @@ class Definition:
         many = self.selecting is not None and len(self.own_tools) > self.selecting.above
         self.selection = self.selecting if many else None
         self.learns = bool(self.memory and (self.selection or (self.planner and self.planner.cards)))
+        self.prompt_terms = (
+            f"{self.models[0].name if self.models else ''} {self.context and self.context.tokens}"
+        )
         self.ways: dict[str, tuple[int, float]] = {}
         """For each model, how many ways of giving structured output its server refused, and till when."""
         self._remembered: dict[Hashable, Any] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -15,9 +16,10 @@ from surefoot.core.telling import brief
 from surefoot.kernel.births import new_run, new_run_id
 from surefoot.kernel.definition import Definition
 from surefoot.memory import recall
-from surefoot.memory.settings import Masking, masked
+from surefoot.memory.settings import Masking, masked, masked_request
 from surefoot.memory.shelves import notes_of, shelf_of
 from surefoot.models.base import Model
+from surefoot.store.base import JOB_SESSIONS
 from surefoot.store.memories import Addition, Memo
 from surefoot.strategies.distil import FORM, INSTRUCTIONS, KEEP, RELATED, Distil
 from surefoot.tools.builtin import InnerTool
@@ -26,7 +28,6 @@ if TYPE_CHECKING:
     from surefoot.kernel.driver import Driver
 
 _RELATED = 12
-_MOST_FACTS = 20
 _MOST_CHARACTERS = 8000
 _FACT_CHARACTERS = 500
 
@@ -37,13 +38,15 @@ def enqueue(driver: Driver, answer: Any) -> str:
     assert job and settings
     exchange = {
         "date": datetime.fromtimestamp(state.began_at, UTC).date().isoformat(),
-        "user": masked(state.request[: 2 * _MOST_CHARACTERS], settings.mask)[:_MOST_CHARACTERS],
-        "assistant": ""
-        if state.untrusted
-        else brief(masked(codec.as_text(answer)[:4000], settings.mask), 2000),
+        "user": masked_request(state.request, settings.mask, _MOST_CHARACTERS),
+        "assistant": "" if state.untrusted else masked_request(codec.as_text(answer), settings.mask, 2000),
     }
     about = ev.Distilled(state.run_id, state.began_at, settings.mask)
-    start = ev.RunStarted(job.name, exchange, job.digest, state.start.caller, job.budget, distils=about)
+    # A session puts one user's jobs in line. It is new each day, so that old ones can be pruned.
+    line = JOB_SESSIONS + codec.fingerprint([job.name, state.start.caller.user, exchange["date"]])
+    start = ev.RunStarted(
+        job.name, exchange, job.digest, state.start.caller, job.budget, (), line, distils=about
+    )
     driver.scheduler.definitions[job.name] = job
     run, _ = new_run(new_run_id(), start, [job.blob], owned=False)
     driver.journal.stage(children=run)
@@ -62,7 +65,9 @@ async def _related(driver: Driver) -> tuple[list[Memo], int]:
 
 async def related(driver: Driver, call: Call) -> Any:
     memos, _ = await _related(driver)
-    return {"facts": [{"id": memo.id, "text": brief(memo.text, _FACT_CHARACTERS)} for memo in memos]}
+    about = driver.state.start.distils
+    assert about
+    return {"facts": [{"id": memo.id, "text": _clean(memo.text, about.mask)} for memo in memos]}
 
 
 async def keep(driver: Driver, call: Call) -> Any:
@@ -71,21 +76,22 @@ async def keep(driver: Driver, call: Call) -> Any:
     await driver.journal.commit()  # or a crash would have the model asked again, for other facts
     tenant, about, user = state.start.caller.tenant, state.start.distils, state.start.caller.user
     assert about and user
-    facts = given["facts"][:_MOST_FACTS]
-    made = [
+    facts = given["facts"]
+    additions = [
         _addition(f"{state.run_id}/{call.step}/{n}", fact, given["known"], about, user)
         for n, fact in enumerate(facts)
     ]
-    additions = await recall.embedded(made)
     while True:
         memos, version = await _related(driver)
         own = {addition.memo.id for addition in additions}
         unseen = any(memo.id not in given["known"] for memo in memos) and own.isdisjoint(m.id for m in memos)
-        if additions and unseen and not given["last"]:
+        if additions and unseen:
             return {"changed": "Other memories were written meanwhile."}
         known = {_plain(memo.text) for memo in memos if memo.kind == "note"}
-        new = [addition for addition in additions if _plain(addition.memo.text) not in known]
-        if await store.add_memories(tenant, new, version):
+        new = [
+            addition for addition in additions if addition.replaces or _plain(addition.memo.text) not in known
+        ]
+        if await recall.add(store, tenant, new, version):
             return {"stored": [addition.memo.id for addition in new]}
 
 
@@ -106,7 +112,7 @@ def _addition(seed: str, fact: dict[str, Any], known: list[str], about: ev.Disti
         tuple(name for name in (subject, target) if name and name.lower() not in ("user", "用户")),
         relation,
         # A repeat takes the place of the first, so it stands once, with its latest source.
-        codec.fingerprint([_plain(part) for part in relation or [clean("text")]]),
+        codec.fingerprint([*map(_plain, relation or [clean("text")]), *re.findall(r"\d+", clean("text"))]),
     )
     replaces = [known[int(number) - 1] for number in fact.get("replaces", ()) if 1 <= number <= len(known)]
     return Addition(notes_of(user), memo, replaces)
@@ -117,11 +123,11 @@ def _clean(text: str, mask: Masking) -> str:
 
 
 def _plain(text: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFKC", text).casefold() if c.isalnum())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip(" .!。")
 
 
 def job_for(agent: str, models: Sequence[Model], retry: Retry) -> Definition:
-    keeping = FORM | {"required": ["facts", "known", "last"]}
+    keeping = FORM | {"required": ["facts", "known"]}
     tools = [InnerTool(RELATED), InnerTool(KEEP, schema=keeping)]
     return Definition(
         f"{agent}:memory", INSTRUCTIONS, models, tools, Distil(), Budget(), None, False, retry, (), None

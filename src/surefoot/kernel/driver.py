@@ -84,6 +84,8 @@ class Driver:
         """Steps whose doubts are in the inbox, and whose hooks have not been asked."""
         self._context = contextvars.copy_context()
         self._context.run(inside_run.set, True)
+        self.wanted: tuple[str, ...] = ()
+        """The tools that last ranked best."""
         self.heard = self.state.recalled[-1].heard if self.state.recalled else -1
         """How much of the request has been looked up in memory."""
         self._opening = False

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from surefoot.core import codec
 from surefoot.core import events as ev
 from surefoot.core.state import Call
 from surefoot.core.telling import brief
 from surefoot.memory import recall
-from surefoot.memory.settings import masked
+from surefoot.memory.settings import masked_request
 from surefoot.memory.shelves import searching, shelf_of, uses_of
+from surefoot.memory.window import tokens_in
 from surefoot.store.memories import Addition, Memo
 from surefoot.tools.tool import Tool
 
@@ -36,33 +40,49 @@ async def choose(driver: Driver, *, planning: bool) -> tuple[str, ...]:
     said = next(
         (m.text or m.reasoning for m in latest if m.role == "assistant" and (m.text or m.reasoning)), ""
     )
-    queries = (state.request[-_QUERY_CHARACTERS:], said[-_QUERY_CHARACTERS:])
+    counts = {state.request: limit, said: limit // 2, driver.conversation.last_request: limit // 3}
     ranked = [
-        await _best(driver, query, count)
-        for query, count in zip(queries, (limit, limit // 2), strict=True)
-        if query
+        await _best(driver, query[-_QUERY_CHARACTERS:], n) for query, n in counts.items() if query and n
     ]
-    offered = [name for name in state.selected or () if _usable(driver, driver.definition.own(name))]
-    wanted = [name for names in ranked for name in names[:_MUST_BE_OFFERED]]
-    if state.selected is not None and len(offered) == len(state.selected) and {*offered} >= {*wanted}:
-        return state.selected
+    wanted = tuple(name for names in ranked for name in names[:_MUST_BE_OFFERED])
+    holds = state.selected is not None and (wanted == driver.wanted or {*state.selected} >= {*wanted})
+    driver.wanted = wanted
+    if (
+        state.selected is not None
+        and holds
+        and all(_usable(driver, driver.definition.own(n)) for n in state.selected)
+    ):
+        return tuple(sorted(state.selected))
+    best = [name for names in itertools.zip_longest(*ranked) for name in names if name]
     recent = [known.tool for known in driver.conversation.known[-limit // 2 :]]
-    return _offer(driver, [name for names in ranked for name in names], [*reversed(offered), *recent])
+    earlier = state.selected or driver.conversation.selected[: limit // 2]
+    return tuple(sorted(_offer(driver, best, [*recent, *earlier], 2 * int(settings.limit))))
 
 
-def _offer(driver: Driver, best: Sequence[str], earlier: Sequence[str]) -> tuple[str, ...]:
+def _offer(driver: Driver, best: Sequence[str], earlier: Sequence[str], most: int) -> tuple[str, ...]:
+    """Most wanted first. Under a token budget, the tools take up no more than half of it."""
     definition, settings, rules = driver.definition, driver.definition.selection, driver.rules
     assert settings
     fixed = [*settings.always, *(name for rule in (rules.rules if rules else ()) for name in rule.watched)]
     fixed += [tool.name for tool in definition.own_tools if tool.kind in ("wait", "undo")]
-    used = [call.tool for call in list(driver.state.calls.values())[-int(settings.limit) :]]
+    used = [
+        call.tool for call in itertools.islice(reversed(driver.state.calls.values()), int(settings.limit))
+    ]
     names = [
         name for name in dict.fromkeys([*best, *used, *earlier]) if _usable(driver, definition.own(name))
     ]
-    chosen = tuple(sorted({*fixed, *names[: max(len(best), 2 * int(settings.limit))]}))
-    if chosen != driver.state.selected:
-        driver.record(ev.ToolsSelected(chosen))
-    return chosen
+    room, chosen = definition.context.tokens / 2 if definition.context else math.inf, list[str]()
+    for tool in (definition.tools[name] for name in names[: max(len(best), most)]):
+        size = tokens_in(codec.as_text([tool.description, tool.input_schema])) if definition.context else 0
+        if size <= room or not chosen:
+            chosen.append(tool.name)
+            room -= size
+    offer = tuple(
+        dict.fromkeys([*chosen, *(name for name in fixed if _usable(driver, definition.own(name)))])
+    )
+    if driver.state.selected is None or {*offer} != {*driver.state.selected}:
+        driver.record(ev.ToolsSelected(offer))
+    return offer
 
 
 def _usable(driver: Driver, tool: Tool | None) -> bool:
@@ -94,7 +114,8 @@ async def search_tools(driver: Driver, call: Call) -> Any:
     if not definition.selection:
         return "You have all the tools already."
     found = await _best(driver, call.arguments["query"][:_QUERY_CHARACTERS], int(definition.selection.limit))
-    _offer(driver, found, driver.state.selected or ())
+    offer = _offer(driver, found, driver.state.selected or (), 5 * int(definition.selection.limit))
+    found = [name for name in found if name in offer]
     aliases = {tool.name: alias for alias, tool in definition.aliases.items()}
     return {"now_offered": {aliases[name]: brief(definition.tools[name].description, 100) for name in found}}
 
@@ -106,7 +127,7 @@ def learn(driver: Driver) -> None:
     names = (call.tool for call in done if definition.own(call.tool) and not call.undoes)
     # What a third party's text led to says nothing about the request.
     if (tools := tuple(dict.fromkeys(names))[:_MOST_IN_A_USE]) and not state.untrusted:
-        text = masked(state.request[: 2 * _USE_CHARACTERS], True)[:_USE_CHARACTERS]
+        text = masked_request(state.request, True, _USE_CHARACTERS)
         memo = Memo(
             state.run_id, "use", text, time.time(), state.start.caller.user, state.run_id, entities=tools
         )

@@ -57,7 +57,7 @@ async def prepare(driver: Driver, run: RunInfo) -> None:
     state, sessions = driver.state, driver.scheduler.sessions
     if state.end or state.stop or state.blocked or not driver.has_agent:
         return
-    if run.session and run.position:
+    if run.session and run.position and not state.start.distils:
         driver.conversation = await sessions.before(run.tenant, run.session, run.position, run.opener)
     if state.start.origin:
         await sessions.go_back(driver.conversation, run.tenant, state.start.origin)

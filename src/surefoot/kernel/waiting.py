@@ -122,3 +122,12 @@ async def follow(
                 await watch.pause(SWEEP_SECONDS)
     finally:
         resting.cancel()
+
+
+async def finish_job(scheduler: Scheduler, key: Key) -> None:
+    """Where nothing else would take it up, and the process may be about to end."""
+    done = await wait(scheduler, key)
+    while done.ahead and (await wait(scheduler, (key[0], done.ahead.run_id))).status != "waiting":
+        done = await wait(scheduler, key)  # a crash had left that one behind
+    if done.error:
+        log.warning("No memories were made, as run %s failed: %s", key[1], done.error)

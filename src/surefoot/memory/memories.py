@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from surefoot.core import codec
-from surefoot.core.errors import Conflict, InvalidValue, NotFound
+from surefoot.core.errors import Conflict, InvalidValue, NotFound, SurefootError
 from surefoot.core.policy import check_number
 from surefoot.memory import recall
 from surefoot.memory.settings import Masking, masked
@@ -66,27 +66,27 @@ class Memories:
     ) -> str:
         """Add a note, and return its id. It supersedes any with its `key`, and those that it `replaces`."""
         if self.user is None:
-            raise InvalidValue("A memory belongs to a user.", hint="Write rt.memory(user=…).")
-        if not (isinstance(confidence, int | float) and 0 <= confidence <= 1):
+            raise InvalidValue("A memory belongs to a user.", hint="Name one; or make it permanent, for all.")
+        if type(confidence) not in (int, float) or not 0 <= confidence <= 1:
             raise InvalidValue(f"confidence is {confidence!r}.", hint="Give a number from 0 to 1.")
-        names = tuple(masked(_text("An entity", name), mask) for name in _listed(entities))
-        text, key = masked(_text("A memory", text), mask), key and codec.fingerprint(_text("key", key))
+        names = tuple(masked(name, mask) for name in _listed("entities", entities))
+        text, source = masked(_text("A memory", text), mask), masked(_optional("source", source), mask)
         memo = Memo(
-            _new_id(), "note", text, _moment(at), self.user, str(source), confidence, names, None, key
+            _new_id(), "note", text, _moment(at), self.user, source, confidence, names, None, _key(key)
         )
         space, store = notes_of(self.user), self._store()
-        if replaced := _listed(replaces):
+        if replaced := _listed("replaces", replaces):
             known = {hit.id for hit in await self.list(superseded=True)}
             if missing := [id for id in replaced if id not in known]:
                 raise _unknown(missing[0])
-        await store.add_memories(self.tenant, await recall.embedded([Addition(space, memo, replaced)]))
+        await recall.add(store, self.tenant, [Addition(space, memo, replaced, outright=True)])
         return memo.id
 
     async def pin(self, text: str, *, key: str = "", by: str | None = None, mask: Masking = False) -> str:
         """Add a preference or a rule that enters every prompt first. No tool or hook can."""
         _check_outside_run()
-        text, key = masked(_text("A memory", text), mask), key and codec.fingerprint(_text("key", key))
-        memo = Memo(_new_id(), "permanent", text, time.time(), self.user, str(by or ""), key=key)
+        text, key = masked(_text("A memory", text), mask), _key(key)
+        memo = Memo(_new_id(), "permanent", text, time.time(), self.user, _optional("by", by), key=key)
         space, store = permanent_of(self.user), self._store()
         while True:
             shelf = await shelf_of(store, self.tenant, space)
@@ -130,7 +130,12 @@ class Memories:
     async def reindex(self) -> None:
         """Embed all that the present embedder has not. Searches do this too, a little at a time."""
         if self.user and (shelf := await shelf_of(self._store(), self.tenant, notes_of(self.user))):
-            await shelf.embed(self._store(), math.inf)
+            probe = next((memo.text for memo in shelf.memos.values()), "")
+            reached = await recall.vector_for(self._store(), shelf, probe, math.inf) is not None
+            if probe and shelf.embedder and (shelf.unembedded or not reached):
+                raise SurefootError(
+                    "The embedder is not answering.", hint="Try again once it does.", code="embedder_down"
+                )
 
     def _spaces(self) -> Sequence[str]:
         return [permanent_of(self.user), *([notes_of(self.user)] if self.user else ())]
@@ -150,8 +155,17 @@ def _new_id() -> str:
     return os.urandom(8).hex()
 
 
-def _listed(given: str | Sequence[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else [*given]
+def _listed(what: str, given: object) -> Sequence[str]:
+    entries = () if given is None else given if isinstance(given, list | tuple | set) else [given]
+    return [_text(f"An entry of {what}", entry) for entry in entries]
+
+
+def _optional(what: str, text: object) -> str:
+    return "" if text in (None, "") else _text(what, text)
+
+
+def _key(key: object) -> str:
+    return codec.fingerprint(given) if (given := _optional("key", key)) else ""
 
 
 def _text(what: str, text: object) -> str:
@@ -166,6 +180,6 @@ def _text(what: str, text: object) -> str:
 def _moment(at: object) -> float:
     if at is None:
         return time.time()
-    if not isinstance(at, datetime) or at.utcoffset() is None:
+    if not isinstance(at, datetime) or at.utcoffset() is None or not 1 < at.year < 9999:
         raise InvalidValue(f"at is {at!r}.", hint="Give an aware datetime, such as datetime.now(UTC).")
     return at.timestamp()

@@ -7,10 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
-from surefoot.core.errors import ConfigError, SurefootError
-from surefoot.memory.shelves import Shelf, searching
+from surefoot.memory.shelves import Shelf, embed, searching
 from surefoot.store.base import Store
 from surefoot.store.memories import Addition, Memo
 
@@ -22,29 +19,22 @@ _LEAST_USERS = 3
 _MOST_CARDS = 3
 
 
-async def embedded(additions: Sequence[Addition]) -> list[Addition]:
-    """A memory is kept even if the embedder is down."""
+async def add(store: Store, tenant: str, additions: Sequence[Addition], expected: int | None = None) -> bool:
+    """They are stored first, so that no embedder's trouble loses them and no erasure misses them."""
     embedder = (await searching()).default_embedder()
-    try:
-        vectors = await embedder.embed([a.memo.text for a in additions]) if embedder and additions else ()
-    except ConfigError:
-        raise
-    except SurefootError:
-        vectors = ()
-    if not (embedder and len(vectors)):
-        return list(additions)
-    return [
-        replace(a, embedder=embedder.name, vector=v.tobytes())
-        for a, v in zip(additions, vectors, strict=True)
-    ]
+    if not await store.add_memories(tenant, additions, expected):
+        return False
+    if embedder and additions:
+        await embed(store, tenant, additions[0].space, embedder, [addition.memo for addition in additions])
+    return True
 
 
 async def vector_for(store: Store, shelf: Shelf, query: str, seconds: float = _EMBEDDING_SECONDS) -> Any:
     from surefoot.search import embed_query
 
-    vector = await embed_query(shelf.embedder, query) if shelf.embedder else None
+    vector = await embed_query(shelf.embedder, query)
     if vector is not None:
-        await shelf.try_to_embed(store, seconds)
+        await shelf.embed(store, seconds, vector.nbytes)
     return vector
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from surefoot.core.errors import ConfigError
 from surefoot.core.policy import check_number
 
 Masking = bool | Sequence[str]
@@ -13,11 +15,18 @@ Masking = bool | Sequence[str]
 
 
 def masked(text: str, kinds: Masking) -> str:
+    if not isinstance(kinds, bool | str | list | tuple):
+        raise ConfigError(f"mask is {kinds!r}.", hint="Give True, False, or a list of kinds of data.")
     if not (kinds and text):
         return text
     from surefoot.guards.masking import KINDS, mask  # its patterns take a while to compile
 
     return mask(text, KINDS if isinstance(kinds, bool) else [kinds] if isinstance(kinds, str) else kinds)
+
+
+def masked_request(request: str, kinds: Masking, most: int) -> str:
+    """Input that is not text comes as JSON, where an escape such as \\n would hide what follows it."""
+    return masked(re.sub(r"\\[nrt]", " ", request[: 2 * most]), kinds)[:most]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,24 +5,23 @@ from __future__ import annotations
 import asyncio
 import importlib
 import itertools
-import logging
 import sys
 import time
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
 
-from surefoot.core.errors import StoreError, SurefootError
 from surefoot.store.base import Store
 from surefoot.store.memories import MOST_USES, Memo, Shelved, Version
 
 if TYPE_CHECKING:
     from surefoot.search import Embedder, Entry, Precedents, RecallIndex
 
-log = logging.getLogger("surefoot")
 
 _PAGE = 500
 _BATCH = 32
+_EMBEDDING_SECONDS = 30
 _MOST_SHELVES = 2000
 _MOST_MEMOS = 300_000
 
@@ -56,7 +55,8 @@ class Shelf:
         self.superseded: dict[int, tuple[Memo, str]] = {}
         self.unembedded: dict[int, None] = {}
         self.index: RecallIndex | Precedents | None = None
-        self._reading, self._embedding = asyncio.Lock(), asyncio.Lock()
+        self._sizes: set[int] = set()
+        self._reading = asyncio.Lock()
 
     async def catch_up(self, store: Store, version: int) -> None:
         name = self.embedder.name if self.embedder else ""
@@ -78,7 +78,9 @@ class Shelf:
             elif row.memo:
                 self.memos[row.seq] = row.memo
                 entries += [self._entry(row.seq, row.vector)] if self.index is not None else []
-                if self.embedder and row.vector is None:
+                if row.vector is not None:
+                    self._sizes.add(len(row.vector))
+                elif self.embedder:
                     self.unembedded[row.seq] = None
         if self.space.startswith(uses_of("")):  # the store drops the oldest without a word
             for seq in list(itertools.islice(self.memos, max(len(self.memos) - MOST_USES, 0))):
@@ -95,30 +97,48 @@ class Shelf:
         memo = self.memos[seq]
         return Entry(seq, memo.text, memo.at, memo.entities, vector, memo.kind == "note")
 
-    async def embed(self, store: Store, seconds: float) -> None:
-        """Give vectors, newest first, to those that lack this embedder's. Till then they match by text."""
+    async def embed(self, store: Store, seconds: float, size: int) -> bool:
+        """Give vectors of that many bytes, newest first, to those that lack one. Says if all now have."""
         deadline = time.monotonic() + seconds
-        async with self._embedding:
-            while self.unembedded and time.monotonic() < deadline:
-                assert self.embedder and self.index is not None
-                batch = list(itertools.islice(reversed(self.unembedded), _BATCH))
-                vectors = await self.embedder.embed([self.memos[seq].text for seq in batch])
-                made = [
-                    (seq, v.tobytes()) for seq, v in zip(batch, vectors, strict=True) if seq in self.memos
-                ]
-                self.index.add([self._entry(seq, vector) for seq, vector in made])
-                for seq in batch:
-                    self.unembedded.pop(seq, None)
-                await store.put_vectors(self.tenant, self.embedder.name, made)
+        if self._sizes - {size}:  # another model has taken the embedder's name
+            async with self._reading:
+                self._sizes, self.unembedded = {size}, dict.fromkeys(self.memos)
+                assert self.index is not None
+                self.index = type(self.index)(self.embedder)
+                self.index.add([self._entry(seq, None) for seq in self.memos])
+        while self.unembedded and time.monotonic() < deadline:
+            assert self.embedder and self.index is not None
+            batch = {seq: self.memos[seq] for seq in itertools.islice(reversed(self.unembedded), _BATCH)}
+            vectors = await embed(store, self.tenant, self.space, self.embedder, [*batch.values()])
+            if vectors is None:
+                break
+            self.index.add(
+                [self._entry(seq, v) for seq, v in zip(batch, vectors, strict=True) if seq in self.memos]
+            )
+            self._sizes.add(size)
+            for seq in batch:
+                self.unembedded.pop(seq, None)
+        return not self.unembedded
 
-    async def try_to_embed(self, store: Store, seconds: float) -> None:
-        try:
-            if self.unembedded and not self._embedding.locked():
-                await self.embed(store, seconds)
-        except StoreError:
-            raise
-        except SurefootError as error:
-            log.warning("Some memories are searched by text alone. %s", error)
+
+async def embed(
+    store: Store, tenant: str, space: str, embedder: Embedder, memos: Sequence[Memo]
+) -> list[bytes] | None:
+    """None while the embedder fails. They then match by their words, and a later search tries again."""
+    from surefoot.search.embedders import outages
+
+    if outages.is_down(embedder.name):
+        return None
+    try:
+        async with asyncio.timeout(_EMBEDDING_SECONDS):
+            vectors = [row.tobytes() for row in await embedder.embed([memo.text for memo in memos])]
+    except Exception as error:
+        outages.pause(embedder.name, error)
+        return None
+    await store.put_vectors(
+        tenant, space, embedder.name, [(m.id, v) for m, v in zip(memos, vectors, strict=True)]
+    )
+    return vectors
 
 
 class Shelves:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from surefoot.core.events import WindowMoved
 from surefoot.core.messages import Message
-from surefoot.core.telling import brief
+from surefoot.core.telling import NOTICE, brief
 
 if TYPE_CHECKING:
     from surefoot.search import RecallIndex
@@ -23,7 +23,8 @@ _FILLED = 0.7
 _FOR_STUBS = 0.4
 _MESSAGE_TOKENS, _FILE_TOKENS, _NOTE_TOKENS = 4, 1000, 60
 _LEAST_CLIP = 200
-_MOST_IDENTIFIERS = 40
+_WRITE = "write: "
+_MOST_IDENTIFIERS, _MOST_LINES = 40, 60
 _RECENCY, _IMPORTANCE, _RELEVANCE = 1.0, 1.0, 1.0
 
 _WORD = re.compile(r"[A-Za-z0-9#][A-Za-z0-9_@#/-]*(?:\.[A-Za-z0-9][A-Za-z0-9_@#/-]*)*")
@@ -107,7 +108,8 @@ class Archive:
 
 class Situation(NamedTuple):
     messages: Sequence[Message]
-    request_at: int
+    requests: Sequence[int]
+    """Where the user's messages in this run are."""
     query: str
     room: float
     """For messages, in the units of `size_of`."""
@@ -118,10 +120,13 @@ def moved(now: Situation, before: WindowMoved | None) -> tuple[WindowMoved, list
     """The new window, and the exchanges that have left it."""
     messages, length = now.messages, len(now.messages)
     spans = [*(before.kept if before else ()), *exchanges(messages, before.upto if before else 0, length)]
-    pinned = [span for span in spans if span[0] <= now.request_at < span[1] or span[1] == length]
+    pinned = [span for span in spans if span[0] in now.requests or span[1] == length]
+    stale = _stale(messages, spans) | {*(before.stale if before else ())}
     sizes = {span: sum(map(size_of, messages[span[0] : span[1]])) for span in spans}
     stubs = dict(before.stubs if before else ())
     scores = _scores(now, spans, stubs)
+    for first, end in spans:  # what has been asked again is worth nothing
+        scores[first] -= 9 * (bool(messages[first].calls) and stale.issuperset(range(first + 1, end)))
     free = now.room * _FILLED - _NOTE_TOKENS - sum(sizes[span] for span in pinned)
     made = {span[0]: _stub(now, span) for span in spans if span not in pinned}
     # An exchange that stays needs no stub, so it costs only the difference.
@@ -137,9 +142,8 @@ def moved(now: Situation, before: WindowMoved | None) -> tuple[WindowMoved, list
     stubs = _fitted(stubs, scores, most)
     spare = now.room - _NOTE_TOKENS - sum(map(tokens_in, stubs.values()))
     kept.sort()
-    window = WindowMoved(
-        length, tuple(kept), tuple(stubs.items()), _stale(messages, kept), _clip(messages, kept, spare)
-    )
+    marked = tuple(at for first, end in kept for at in range(first, end) if at in stale)
+    window = WindowMoved(length, tuple(kept), tuple(stubs.items()), marked, _clip(messages, kept, spare))
     return window, left
 
 
@@ -148,7 +152,7 @@ def _scores(now: Situation, spans: list[Span], stubs: dict[int, str]) -> dict[in
 
     texts = stubs | {span[0]: text_of(now.messages, span) for span in spans}
     index = RecallIndex(None)
-    index.add([Entry(first, text) for first, text in sorted(texts.items()) if first != now.request_at])
+    index.add([Entry(first, text) for first, text in sorted(texts.items()) if first not in now.requests])
     relevance = dict(index.search(now.query, None, len(texts), now=0))
     low, high = min(relevance.values(), default=0), max(relevance.values(), default=0)
     return {
@@ -169,18 +173,19 @@ def _importance(now: Situation, first: int) -> float:
 
 
 def _stub(now: Situation, span: Span) -> str:
-    """What stays of an exchange: who did what, and its identifiers."""
+    """What stays of an exchange, a line for each call. A write's outcome is quoted, and never interpreted."""
     head, rest = now.messages[span[0]], now.messages[span[0] + 1 : span[1]]
+    if head.text.startswith(NOTICE) and "did " in head.text[-60:]:
+        return f"{_WRITE}{brief(head.text.removeprefix(NOTICE)[:150])} … {head.text[-40:]}"
     if not head.calls:
-        said = brief(head.text, 80) if head.role == "user" else ""
+        said = brief(head.text, 120) if head.role == "user" else ""
         return _with_identifiers(f"{head.role}: {said}", text_of(now.messages, span), needed=not said)
     lines = []
     for call, result in zip(head.calls, rest, strict=False):
-        outcome = "failed" if result.is_error else "done" if now.is_write(call.name) else "gave"
-        line = (
-            f"{call.name} {' '.join(identifiers(call.arguments)[:8]) or brief(call.arguments, 60)} {outcome}"
-        )
-        lines.append(_with_identifiers(line, result.text))
+        line = f"{call.name} {brief(call.arguments, 80)} {'failed' if result.is_error else 'gave'}"
+        if now.is_write(call.name):
+            line = f"{_WRITE}{call.name} {brief(call.arguments, 100)} → {brief(result.text, 140)}"
+        lines.append(_with_identifiers(line, f"{call.arguments} {result.text}"))
     return "\n".join(lines)
 
 
@@ -190,26 +195,52 @@ def _with_identifiers(line: str, text: str, *, needed: bool = False) -> str:
 
 
 def _fitted(stubs: dict[int, str], scores: dict[int, float], room: float) -> dict[int, str]:
-    chosen, seen = {}, set[str]()
-    for first in sorted(stubs, key=lambda first: -scores[first]):
-        text, names = stubs[first], identifiers(stubs[first])
-        adds_nothing = text.startswith("assistant") and seen.issuperset(names)
-        if text and not adds_nothing and tokens_in(text) <= room:
-            chosen[first], room = text, room - tokens_in(text)
-            seen.update(names)
-    return dict(sorted(chosen.items()))
+    """Writes come first, latest first, in up to half of the room."""
+    lines = [(first, line) for first, text in stubs.items() for line in text.split("\n") if line]
+    chosen, seen, for_writes = set[tuple[int, str]](), set[str](), room / 2
+    for first, line in sorted(lines, reverse=True):
+        if line.startswith(_WRITE) and (tokens_in(line) <= for_writes or not chosen):
+            chosen.add((first, line))
+            room, for_writes = room - tokens_in(line), for_writes - tokens_in(line)
+    for first, line in sorted(lines, key=lambda pair: -scores[pair[0]])[:_MOST_LINES]:
+        if (first, line) not in chosen and tokens_in(line) <= room:
+            names = identifiers(line)
+            if not (line.startswith("assistant") and seen.issuperset(names)):
+                chosen.add((first, line))
+                room -= tokens_in(line)
+                seen.update(names)
+    kept: dict[int, str] = {}
+    for first, line in sorted((pair for pair in lines if pair in chosen), key=lambda pair: pair[0]):
+        kept[first] = f"{kept[first]}\n{line}" if first in kept else line
+    return kept
 
 
-def _stale(messages: Sequence[Message], kept: list[Span]) -> tuple[int, ...]:
+def pieces(text: str, tokens: float) -> list[str]:
+    length = max(int(tokens * len(text) / (tokens_in(text) or 1)), 40)
+    return [text[at : at + length] for at in range(0, len(text), length)]
+
+
+def excerpt(text: str, query: str, tokens: float) -> str:
+    """Its start, and the part that has most of the query's words."""
+    from surefoot.search.text import telling, terms
+
+    parts, asked = pieces(text, tokens / 4), set(telling(query))
+    asked = asked.difference(terms(parts[0])) or asked
+    best = max(range(len(parts)), key=lambda at: len(asked.intersection(terms("".join(parts[at : at + 2])))))
+    if best < 2 or len(parts) <= 4:
+        return "".join(parts[:4]) + "…" * (len(parts) > 4)
+    return f"{parts[0]}…{''.join(parts[best : best + 3])}…"
+
+
+def _stale(messages: Sequence[Message], spans: list[Span]) -> set[int]:
     """The results of calls that have been made again since."""
-    latest: dict[tuple[str, str], int] = {}
     every = [
         (first + n, (c.name, c.arguments))
-        for first, _ in kept
+        for first, _ in spans
         for n, c in enumerate(messages[first].calls, 1)
     ]
-    latest |= {call: position for position, call in every}
-    return tuple(position for position, call in every if latest[call] != position)
+    latest = {call: position for position, call in every}
+    return {position for position, call in every if latest[call] != position}
 
 
 def _clip(messages: Sequence[Message], kept: list[Span], room: float) -> int:

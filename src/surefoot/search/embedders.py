@@ -73,6 +73,9 @@ class Outages:
     def failed(self, name: str, error: Exception) -> None:
         if isinstance(error, ConfigError):
             raise error
+        self.pause(name, error)
+
+    def pause(self, name: str, error: Exception) -> None:
         if name not in self._pauses:
             log.warning("Search goes on without %s until it works again. %s", name, str(error) or repr(error))
         if not self.is_down(name):

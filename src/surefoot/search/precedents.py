@@ -54,5 +54,7 @@ class Precedents(Index):
 
     def _overlap(self, asked: set[str], text: str) -> float:
         held = set(telling(text))
-        shared, one, other = (sum(map(self._words.rarity, each)) for each in (asked & held, asked, held))
+        # The words of a request that is often made are common here, and must still count.
+        parts = (asked & held, asked, held)
+        shared, one, other = (sum(1 + self._words.rarity(term) for term in each) for each in parts)
         return float(shared / (one * other) ** 0.5) if shared else 0.0

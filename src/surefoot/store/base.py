@@ -24,6 +24,9 @@ RunStatus = Literal["queued"] | Status
 """`queued`: behind an earlier run of its session."""
 RUN_STATUSES = ("queued", "running", "waiting", *get_args(Ending))
 
+JOB_SESSIONS = "surefoot:job:"
+"""How the name of a session begins that only puts jobs in line, and has no history."""
+
 KEY_SECONDS = 24 * 60 * 60
 
 

@@ -51,8 +51,8 @@ class Addition(Struct, frozen=True):
     memo: Memo
     replaces: Sequence[str] = ()
     """The ids of those that it contradicts. It supersedes the older ones, and a newer one supersedes it."""
-    embedder: str = ""
-    vector: bytes | None = None
+    outright: bool = False
+    """It supersedes those that it replaces even if they are newer."""
 
 
 class Erasure(Struct, frozen=True):
@@ -76,8 +76,10 @@ class MemoryStore(Protocol):
 
     async def forget_memory(self, tenant: str, spaces: Sequence[str], id: str) -> bool: ...
 
-    async def put_vectors(self, tenant: str, embedder: str, vectors: Sequence[tuple[int, bytes]]) -> None:
-        """By seq. It changes no version, so processes with different embedders leave each other alone."""
+    async def put_vectors(
+        self, tenant: str, space: str, embedder: str, vectors: Sequence[tuple[str, bytes]]
+    ) -> None:
+        """By id. It changes no version, so processes with different embedders leave each other alone."""
 
     async def unsettled(self, tenant: str, user: str) -> tuple[Sequence[str], Sequence[str]]:
         """The ids of a user's open doubts, and of their runs that are not at an end."""

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import asdict
 
 from surefoot.core import codec
 from surefoot.core.commands import AskModel, CallTool, Command, Fail, Finish, Say
@@ -43,6 +46,21 @@ FORM: dict[str, Any] = {
 _MOST_TRIES = 3
 
 
+class _Fact(msgspec.Struct):
+    """As small models write one, with nulls and with numbers as text."""
+
+    text: str
+    subject: str | None = None
+    relation: str | None = None
+    object: str | None = None
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    replaces: list[int] | None = None
+
+
+class _Reply(msgspec.Struct):
+    facts: list[_Fact] | None
+
+
 class Distil:
     """It asks again if the reply is no good, or if another job changed the related facts meanwhile."""
 
@@ -70,10 +88,14 @@ class Distil:
 def _keep(state: RunState) -> CallTool:
     step, related = f"keep:{state.turns}", state.whole(state.calls[f"related:{state.turns - 1}"])
     try:
-        reply = json_in(state.messages[-1].text)
-    except InvalidValue as error:
-        return CallTool(KEEP, {}, step, problem=Failure("bad_reply", f"That is not JSON: {error.message}."))
-    known = [fact["id"] for fact in related["facts"]]
-    return CallTool(
-        KEEP, {"facts": reply.get("facts"), "known": known, "last": state.turns >= _MOST_TRIES}, step
-    )
+        given = msgspec.convert(json_in(state.messages[-1].text), _Reply, strict=False).facts or ()
+    except (InvalidValue, msgspec.ValidationError) as error:
+        return CallTool(
+            KEEP, {}, step, problem=Failure("bad_reply", f"That reply is not of the form: {error}.")
+        )
+    facts = [
+        {key: value for key, value in asdict(fact).items() if value is not None}
+        for fact in given
+        if fact.text.strip()
+    ]
+    return CallTool(KEEP, {"facts": facts, "known": [fact["id"] for fact in related["facts"]]}, step)

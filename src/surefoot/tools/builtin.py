@@ -94,7 +94,11 @@ search_tools = InnerTool(
 search_history = InnerTool(
     "surefoot:search_history",
     "Read earlier messages and results of this conversation that are no longer shown in full.",
-    takes("query", "An id, or words that they contain."),
+    takes(
+        "query",
+        "An id, or words that they contain.",
+        page={"type": "integer", "minimum": 1, "description": "To read the best match whole, page by page."},
+    ),
 )
 
 adopt_plan: Tool = _Plan(PLAN_TOOL, effect="read")

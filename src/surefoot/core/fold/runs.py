@@ -87,6 +87,7 @@ def _resumed(state: RunState, fact: ev.RunResumed) -> None:
     state.paused = False
     state.refused_outputs = state.crashes = 0
     state.resumes += 1
+    state.window = state.answered_in
     if state.plan:
         state.plan.replans = 0
 

@@ -34,6 +34,7 @@ def _replied(state: RunState, fact: ev.ModelReplied) -> None:
     state.turns += 1
     state.crashes = 0
     state.offered = fact.offered
+    state.answered_in, state.scale = state.window, fact.scale or state.scale
     state.planning, state.told, state.news = fact.planning, False, False
     state.messages.append(fact.message)
     if fact.usage:

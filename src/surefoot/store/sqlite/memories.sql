@@ -20,7 +20,8 @@ WHERE tenant = ? AND space = ? AND version > ? ORDER BY version LIMIT ?;
 SELECT seq, memo IS NOT NULL FROM memories WHERE tenant = ? AND space = ? AND id = ?;
 
 -- name: rival_memories
-SELECT seq, id, at FROM memories WHERE superseded_by IS NULL AND memo IS NOT NULL AND seq IN (
+SELECT seq, id, at, iif(json_extract(CAST(memo AS TEXT), '$.kind') = 'note', key, NULL) FROM memories
+WHERE superseded_by IS NULL AND memo IS NOT NULL AND seq IN (
     SELECT seq FROM memories WHERE tenant = :tenant AND space = :space AND key = :key
     UNION ALL SELECT seq FROM json_each(:ids) AS asked
     CROSS JOIN memories ON tenant = :tenant AND space = :space AND memories.id = asked.value)
@@ -30,7 +31,7 @@ ORDER BY at;
 UPDATE memories SET superseded_by = ?, version = ?, key = NULL, vector = NULL WHERE seq = ?;
 
 -- name: insert_memory
-INSERT INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+INSERT INTO memories VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '', NULL);
 
 -- name: trim_memories
 DELETE FROM memories WHERE tenant = ? AND space = ? AND version <= ?;
@@ -40,7 +41,7 @@ UPDATE memories SET memo = NULL, key = NULL, vector = NULL, version = ? WHERE se
 
 -- name: put_vector
 UPDATE memories SET embedder = ?, vector = ?
-WHERE seq = ? AND tenant = ? AND memo IS NOT NULL AND superseded_by IS NULL;
+WHERE tenant = ? AND space = ? AND id = ? AND memo IS NOT NULL AND superseded_by IS NULL;
 
 -- name: drop_user_memories
 DELETE FROM memories WHERE tenant = ? AND user = ? RETURNING space, memo IS NOT NULL AND run IS NULL;

@@ -44,14 +44,17 @@ def _add(db: Connection, tenant: str, addition: Addition) -> None:
     key, newer = memo.key and codec.digest(codec.encode(memo.key)), None
     if key or addition.replaces:
         asked = {"tenant": tenant, "space": space, "key": key, "ids": codec.as_text(addition.replaces)}
-        for seq, other, at in db.execute(SQL["rival_memories"], asked).fetchall():
-            if at > memo.at:
+        for seq, other, at, own_key in db.execute(SQL["rival_memories"], asked).fetchall():
+            if at > memo.at and not (addition.outright and other in addition.replaces):
                 newer = other
             else:
+                key = (
+                    own_key if own_key and (memo.kind == "fact" or not key) else key
+                )  # a later write must find it
                 db.execute(SQL["supersede_memory"], (memo.id, _next_version(db, tenant, space), seq))
     version, run = _next_version(db, tenant, space), memo.source if memo.kind == "use" else None
     about = (tenant, space, memo.id, version, memo.user, run, key or None, memo.at, codec.encode(memo), newer)
-    db.execute(SQL["insert_memory"], (*about, addition.embedder, addition.vector))
+    db.execute(SQL["insert_memory"], about)
     if memo.kind == "use":
         db.execute(SQL["trim_memories"], (tenant, space, version - MOST_USES))
 
@@ -77,5 +80,7 @@ def _next_version(db: Connection, tenant: str, space: str) -> int:
     return int(db.execute(SQL["next_version"], (tenant, space, new_token())).fetchall()[0][0])
 
 
-def put_vectors(db: Connection, tenant: str, embedder: str, vectors: Sequence[tuple[int, bytes]]) -> None:
-    db.executemany(SQL["put_vector"], [(embedder, vector, seq, tenant) for seq, vector in vectors])
+def put_vectors(
+    db: Connection, tenant: str, space: str, embedder: str, vectors: Sequence[tuple[str, bytes]]
+) -> None:
+    db.executemany(SQL["put_vector"], [(embedder, vector, tenant, space, id) for id, vector in vectors])

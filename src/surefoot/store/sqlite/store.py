@@ -271,8 +271,12 @@ class SqliteStore:
     async def forget_memory(self, tenant: str, spaces: Sequence[str], id: str) -> bool:
         return await self._write(lambda writes: writes.within(shelving.forget, tenant, spaces, id))
 
-    async def put_vectors(self, tenant: str, embedder: str, vectors: Sequence[tuple[int, bytes]]) -> None:
-        await self._write(lambda writes: writes.within(shelving.put_vectors, tenant, embedder, vectors))
+    async def put_vectors(
+        self, tenant: str, space: str, embedder: str, vectors: Sequence[tuple[str, bytes]]
+    ) -> None:
+        await self._write(
+            lambda writes: writes.within(shelving.put_vectors, tenant, space, embedder, vectors)
+        )
 
     async def unsettled(self, tenant: str, user: str) -> tuple[Sequence[str], Sequence[str]]:
         return await self._read(erasing.unsettled, tenant, user)

@@ -15,6 +15,7 @@ from surefoot.core.events import RESUMABLE
 from surefoot.core.signals import Decision, Outside, Resume, Signal, Steer, Stop
 from surefoot.store import packing
 from surefoot.store.base import (
+    JOB_SESSIONS,
     Admission,
     Append,
     Blob,
@@ -110,7 +111,7 @@ class Writes:
         reopen = run.status if isinstance(signal, Resume) else None
         if reopen and reopen not in RESUMABLE:
             return
-        if reopen and run.position:
+        if reopen and run.position and not str(run.session).startswith(JOB_SESSIONS):
             position, _, latest = self._db.execute(SQL["last_in_session"], (tenant, run.session)).fetchone()
             if position != run.position:
                 raise Conflict(
